@@ -1,0 +1,1 @@
+"""Solvers, one to a file. An iterative one is a start state and a step."""

@@ -1,0 +1,95 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ampsolvers.algorithms.amp import AMP
+from ampsolvers.algorithms.base import Solver
+from ampsolvers.algorithms.centered_amp import CenteredAMP
+from ampsolvers.algorithms.gamp import GAMP
+from ampsolvers.algorithms.swamp import SwAMP
+from ampsolvers.algorithms.vamp import VAMP
+from ampsolvers.matrix import Matrix, Sparse
+from ampsolvers.problem import Problem
+from ampsolvers.result import Result, Status
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Solver):
+    """The fastest solver that suits the matrix, then more robust ones until one converges.
+
+    If none does, the result is the one that explains y best. `Result.solver` says which.
+    """
+
+    name = "auto"
+    linear_only = False
+    bayesian = True
+
+    max_iter: int = 1000
+    tol: float = 1e-6
+
+    def validate(self) -> None:
+        AMP(max_iter=self.max_iter, tol=self.tol)
+
+    def candidates(self, problem: Problem) -> list[Solver]:
+        phi, linear = problem.matrix, problem.channel.linear
+        amp, centered, gamp, swamp, vamp = AMP(), CenteredAMP(), GAMP(), SwAMP(), VAMP()
+        chain: list[Solver]
+        if isinstance(phi, Sparse):
+            chain = [swamp, GAMP(adaptive=True)]
+        elif _correlated(phi):
+            chain = [vamp, VAMP(theta=0.4, patience=100), swamp]
+        elif _uneven(phi):
+            chain = [swamp, vamp]
+        elif phi.m * float(np.sum(phi.column_means**2)) > 2 * phi.n / phi.m * phi.column_power:
+            chain = [centered, vamp] if linear else [vamp, swamp]  # the mean's mode stands out
+        else:
+            chain = [amp, vamp] if linear else [gamp, vamp, swamp]
+        options = {"max_iter": self.max_iter, "tol": self.tol}
+        return [replace(solver, **options) for solver in chain]
+
+    def run(self, problem: Problem) -> list[Result]:
+        attempts: list[list[Result]] = [[] for _ in range(len(problem))]
+        cells = np.arange(len(problem))
+        chain = self.candidates(problem)
+        # Each solver gets its own generator, so no cell depends on how long another ran.
+        for solver, seed in zip(chain, problem.rng.integers(2**63, size=len(chain)), strict=True):
+            results = solver.run(replace(problem.take(cells), rng=np.random.default_rng(seed)))
+            for cell, result in zip(cells, results, strict=True):
+                attempts[cell].append(result)
+            cells = cells[[result.status != Status.CONVERGED for result in results]]
+            if not (cells.size and self.tol):
+                break
+        return [_best(problem, cell, tried) for cell, tried in enumerate(attempts)]
+
+    def workspace(self, m: int, n: int) -> float:
+        return VAMP().workspace(m, n)
+
+
+def _best(problem: Problem, cell: int, tried: list[Result]) -> Result:
+    def misfit(result: Result) -> tuple[bool, float]:
+        predicted = problem.channel.output(problem.matrix.forward(result.mean[None]))
+        return result.status == Status.DIVERGED, float(np.sum((problem.y[cell] - predicted) ** 2))
+
+    best = tried[-1]
+    if best.status != Status.CONVERGED and len(tried) > 1:
+        with np.errstate(all="ignore"):
+            best = min(tried, key=misfit)
+    return replace(best, seconds=sum(result.seconds for result in tried))
+
+
+def _correlated(phi: Matrix) -> bool:
+    """Is the centered spectrum wider than for independent entries, where ⟨λ²⟩/⟨λ⟩² = 1 + M/N?"""
+    probes = np.random.default_rng(0).choice([-1.0, 1.0], (4, phi.m))
+    once = phi.adjoint(probes - probes.mean(1, keepdims=True))
+    twice = phi.forward(once)
+    ratio = np.var(twice, axis=1).mean() / (np.sum(once**2, 1).mean() / phi.m + 1e-300) ** 2
+    return not ratio < 1.15 * (1 + phi.m / phi.n)
+
+
+def _uneven(phi: Matrix) -> bool:
+    """Do rows or columns differ in norm by more than chance?"""
+    columns = phi.adjoint(np.ones((1, phi.m)), squared=True)
+    return bool(
+        np.var(columns / phi.column_power) > 0.02 + 6 / phi.m
+        or np.var(phi.row_norms / phi.row_power) > 0.02 + 6 / phi.n
+    )

@@ -1,0 +1,52 @@
+"""The protocol of a solver."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ampsolvers.channels.base import Channel
+from ampsolvers.component import Array, Component, InputError
+from ampsolvers.priors.base import Prior
+from ampsolvers.problem import Problem
+from ampsolvers.result import Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solver(Component, ABC):
+    #: It assumes y = Φx + noise.
+    linear_only: ClassVar[bool] = True
+    #: It assumes that all entries of Φ have one variance.
+    uniform_only: ClassVar[bool] = False
+    #: It computes a posterior: it reports variances and can learn parameters.
+    bayesian: ClassVar[bool] = False
+
+    @abstractmethod
+    def run(self, problem: Problem) -> list[Result]:
+        """One result for each cell, which must not depend on the other cells."""
+
+    def check(self, prior: Prior, channel: Channel, sparse: bool, learn: Collection[str]) -> None:
+        """Refuse a combination that makes no sense."""
+        if self.linear_only and not channel.linear:
+            raise InputError(
+                f"solver {self.name} needs the awgn channel, not {channel.name}; "
+                "use gamp, swamp, vamp or auto"
+            )
+        if learn and not self.bayesian:
+            raise InputError(f"solver {self.name} has no posterior to learn from; remove learn")
+
+    def workspace(self, m: int, n: int) -> float:
+        """Bytes needed beyond the matrix and a few vectors."""
+        return 0
+
+    def passes(self, m: int, n: int) -> float:
+        """Rough cost of one solve, in passes over the matrix. It only sizes batches."""
+        return 100
+
+
+def support_of(x: Array) -> Array:
+    """The inclusion "probabilities" of a point estimate."""
+    size = np.abs(x)
+    return np.asarray(size > 1e-6 * size.max(-1, keepdims=True), dtype=float)

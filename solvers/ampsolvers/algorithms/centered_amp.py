@@ -1,0 +1,24 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from ampsolvers.algorithms.amp import AMP
+from ampsolvers.component import Array
+from ampsolvers.problem import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class CenteredAMP(AMP):
+    """AMP on Φ without its column means and y without its mean, at the cost of one measurement.
+
+    Centering the residual does both, since Φᵀz ignores the column means once z sums to zero.
+    """
+
+    name = "centered-amp"
+
+    def residual(self, problem: Problem, fit: Array) -> Array:
+        residual = problem.y - fit
+        return np.asarray(residual - residual.mean(1, keepdims=True))
+
+    def column_power(self, problem: Problem) -> float:
+        return max(problem.matrix.centered_column_power, 1e-14 * problem.matrix.column_power)

@@ -1,0 +1,21 @@
+from dataclasses import dataclass
+
+from ampsolvers.algorithms.amp import AMP
+
+
+@dataclass(frozen=True, kw_only=True)
+class DampedAMP(AMP):
+    """Simple damping, Mimura's definition 3: x' = (1 − θ)x + θη, with the Onsager term times θ."""
+
+    name = "damped-amp"
+
+    theta: float = 0.3
+    max_iter: int = 3000
+    patience: int = 100
+
+    def validate(self) -> None:
+        super().validate()
+        self.expect("theta", 0 < self.theta <= 1, "in (0, 1]")
+
+    def damping(self, t: int) -> tuple[float, float]:
+        return self.theta, 1.0

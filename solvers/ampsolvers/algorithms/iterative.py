@@ -1,0 +1,147 @@
+"""The one iteration loop: stopping, status, learning and traces, for a batch of cells."""
+
+import time
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+
+from ampsolvers.algorithms.base import Solver, support_of
+from ampsolvers.component import Array, with_fields
+from ampsolvers.kernels import stopping
+from ampsolvers.problem import Problem
+from ampsolvers.result import Result, Status
+
+MOST_ITERATIONS = 10**7
+
+
+@dataclass
+class State:
+    """Every field has one row for each cell. A solver's own state adds fields to these."""
+
+    #: (cells, N). A step returns a new `mean` and `variance`, and leaves the old ones as they are.
+    mean: Array
+    variance: Array
+    #: (cells,) A measure of how badly the data are fitted, which falls as the solve improves.
+    misfit: Array
+
+    def take(self, cells: Array) -> Self:
+        return type(self)(**{key: value[cells] for key, value in vars(self).items()})
+
+
+@dataclass
+class Belief(State):
+    """The state of a Bayesian solver: `mean` is the posterior mean given r = x + N(0, s)."""
+
+    r: Array
+    s: Array
+
+
+S = TypeVar("S", bound=State)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Iterative(Solver, Generic[S]):
+    max_iter: int = 1000
+    #: See `kernels.stopping.judge`. With `tol = 0`, every iteration runs.
+    tol: float = 1e-6
+    #: Iterations without progress before giving up; 0 never gives up.
+    patience: int = 30
+
+    def validate(self) -> None:
+        self.expect("max_iter", 1 <= self.max_iter <= MOST_ITERATIONS, "from 1 to 10^7")
+        self.expect("tol", 0 <= self.tol < 1, "in [0, 1)")
+        self.expect("patience", 0 <= self.patience <= MOST_ITERATIONS, "from 0 to 10^7")
+
+    @abstractmethod
+    def start(self, problem: Problem) -> S: ...
+
+    @abstractmethod
+    def step(self, problem: Problem, state: S, t: int) -> S:
+        """The state after iteration t = 0, 1, ..."""
+
+    def noise(self, problem: Problem, state: S) -> Array:
+        """A Bayesian solver's next estimate of delta, (cells, 1)."""
+        raise NotImplementedError
+
+    def run(self, problem: Problem) -> list[Result]:
+        with np.errstate(all="ignore"):  # divergence is a status, not a warning
+            return self._iterate(problem)
+
+    def _iterate(self, problem: Problem) -> list[Result]:
+        clock, seconds = time.perf_counter(), 0.0
+        cells = np.arange(len(problem))
+        results: dict[int, Result] = {}
+        traces: list[list[object]] = [[] for _ in cells]
+        state = self.start(problem)
+        memory = np.zeros((len(cells), 6))
+        memory[:, stopping.FIRST] = state.misfit + 1e-300
+        memory[:, stopping.BEST_MISFIT : stopping.IDLE] = np.inf
+        for t in range(self.max_iter):
+            before, state = state, self.step(problem, state, t)
+            if problem.monitors:
+                for k, inclusion in enumerate(_inclusion(problem, state)):
+                    traces[cells[k]].append(problem.monitors[k](state.mean[k], inclusion))
+            rule = self.tol, self.patience, t + 1 == self.max_iter
+            if stopping.judge(before.mean, state.mean, state.variance, state.misfit, memory, *rule):
+                now = time.perf_counter()
+                clock, seconds = now, seconds + (now - clock) / len(cells)
+                verdicts = memory[:, stopping.VERDICT]
+                estimates = self._estimates(problem, before, state, verdicts)
+                for k, mean, variance, inclusion in estimates:
+                    status, cell = _STATUSES[int(verdicts[k])], cells[k]
+                    facts = status, t + 1, seconds, self.name, _learned(problem, k), traces[cell]
+                    results[cell] = Result(mean, variance, inclusion, *facts)
+                if verdicts.all():
+                    break
+                going = np.flatnonzero(verdicts == 0)
+                problem, state = problem.take(going), state.take(going)
+                cells, memory = cells[going], memory[going]
+            if problem.learn:
+                problem = self._learn(problem, state)
+        return [results[cell] for cell in range(len(traces))]
+
+    def _estimates(
+        self, problem: Problem, before: S, state: S, verdicts: Array
+    ) -> list[tuple[int, Array, Array, Array]]:
+        """The last finite mean, variance and inclusion of each finished cell."""
+        done = verdicts.nonzero()[0]
+        estimates = []
+        for k, inclusion in zip(done, _inclusion(problem, state, done), strict=True):
+            finite = state if np.isfinite(state.mean[k] @ state.mean[k]) else before
+            variance = finite.variance[k] * (1.0 if self.bayesian else np.nan)
+            estimates.append((k, finite.mean[k].copy(), variance, inclusion))
+        return estimates
+
+    def _learn(self, problem: Problem, state: S) -> Problem:
+        """One step of expectation-maximization."""
+        assert isinstance(state, Belief)
+        prior, channel = problem.prior, problem.channel
+        if keys := problem.learn - {"delta"}:
+            fitted = prior.refit(state.r, state.s)
+            prior = with_fields(prior, {key: fitted[key] for key in keys})
+        if "delta" in problem.learn:
+            channel = with_fields(channel, {"delta": self.noise(problem, state)})
+        return replace(problem, prior=prior, channel=channel)
+
+
+_STATUSES = list(Status)
+
+
+def _inclusion(problem: Problem, state: State, cells: Array | None = None) -> Array:
+    some = slice(None) if cells is None or len(cells) == len(problem) else cells
+    if not isinstance(state, Belief):
+        return support_of(state.mean[some])
+    prior = problem.prior if isinstance(some, slice) else problem.take(some).prior
+    return prior.inclusion(state.r[some], state.s[some])
+
+
+def _learned(problem: Problem, cell: int) -> dict[str, float]:
+    fields = vars(problem.prior) | vars(problem.channel)
+    return {key: fields[key].item(cell) for key in sorted(problem.learn)}
+
+
+def mean_square(z: Array) -> Array:
+    """Of each row, (cells,)."""
+    return np.asarray(np.vecdot(z, z) / z.shape[1])

@@ -1,0 +1,27 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from ampsolvers.algorithms.path import PathSolver
+from ampsolvers.problem import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lasso(PathSolver):
+    """min ½‖y − Φx‖² + penalty × ‖x‖₁.
+
+    With no penalty given this is basis pursuit denoising: min ‖x‖₁ with ‖y − Φx‖² ≤ M·delta.
+    """
+
+    name = "lasso"
+
+    penalty: float | None = None
+
+    def validate(self) -> None:
+        super().validate()
+        self.expect("penalty", self.penalty is None or self.penalty >= 0, "zero or positive")
+
+    def goal(self, problem: Problem, cell: int) -> tuple[float, float]:
+        if self.penalty is not None:
+            return self.penalty, 0.0
+        return 0.0, problem.matrix.m * np.asarray(problem.channel.delta).item(cell)

@@ -1,0 +1,177 @@
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ampsolvers.algorithms.iterative import Belief, Iterative, mean_square
+from ampsolvers.channels.base import Channel
+from ampsolvers.component import Array
+from ampsolvers.kernels import formula, simd, sweep
+from ampsolvers.kernels.sweep import DELTA, MISFIT, NOISE, RESIDUAL, STALE, TARGET, WEAR, G, V
+from ampsolvers.matrix import Dense, Matrix, Sparse
+from ampsolvers.priors.base import Prior
+from ampsolvers.problem import Problem
+
+
+@dataclass
+class Workspace:
+    """What the kernels change in place. `kernels.sweep` describes the arrays and their units."""
+
+    storage: Array
+    #: (cells, 4, M), a view of `storage`.
+    rows: Array
+    books: Array
+    fields: Array
+    #: The size of a typical measurement, (cells, 1), and the matrix's scale over it.
+    unit: Array
+    gain: Array
+    #: The y of each row's Gaussian factor: y itself on a linear channel.
+    anchor: Array
+
+    @staticmethod
+    def allocate(phi: Matrix, cells: int) -> tuple[Array, Array]:
+        if isinstance(phi, Dense):
+            storage = simd.zeros(cells, 4, phi.m, dtype=phi.columns.dtype)
+            storage[:, DELTA] = 1  # the padding is divided by it too
+            return storage, storage[:, :, : phi.m]
+        storage = simd.zeros(cells * phi.m * 4, dtype=float)[: cells * phi.m * 4]
+        return storage.reshape(cells, -1, 4), storage.reshape(cells, -1, 4).transpose(0, 2, 1)
+
+    def take(self, cells: Array) -> "Workspace":
+        storage, rows, *others = vars(self).values()
+        storage[: len(cells)] = storage[cells]  # in place, which keeps the alignment
+        return Workspace(storage[: len(cells)], rows[: len(cells)], *(a[cells] for a in others))
+
+
+@dataclass
+class SweptState(Belief):
+    #: mean, variance, r and s, as one array.
+    belief: Array
+    work: Workspace
+
+    @classmethod
+    def of(cls, belief: Array, work: Workspace) -> Self:
+        misfit = work.books[:, MISFIT]
+        return cls(belief[0], belief[1], misfit, belief[2], belief[3], belief, work)
+
+    def take(self, cells: Array) -> Self:
+        return self.of(self.belief.take(cells, axis=1), self.work.take(cells))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SwAMP(Iterative[SweptState]):
+    """Swept AMP: Algorithm 1 of Manoel, Krzakala, Tramel and Zdeborová (ICML 2015).
+
+    Sweep t visits the coordinates in the order of the t-th `permutation(N)` of the seed's
+    generator, and the first g is zero. V and ω are carried from sweep to sweep, and recomputed
+    in float64 before rounding could matter.
+
+    On a non-linear channel this is G-SwAMP. There each row's likelihood is replaced by the
+    Gaussian with the same g and h, `refits` times a sweep, so one kernel serves every channel.
+    """
+
+    name = "swamp"
+    linear_only = False
+    bayesian = True
+
+    #: Start from a high noise level and learn it down to delta. False is Algorithm 1 as printed.
+    anneal: bool = True
+    refits: int = 4
+    cooling: float = 1.0
+
+    def validate(self) -> None:
+        super().validate()
+        self.expect("refits", 1 <= self.refits <= 10**6, "from 1 to 10^6")
+
+    def check(self, prior: Prior, channel: Channel, sparse: bool, learn: Collection[str]) -> None:
+        super().check(prior, channel, sparse, learn)
+        formula.address(prior)
+
+    def start(self, problem: Problem) -> SweptState:
+        phi, cells = problem.matrix, len(problem)
+        unit = np.sqrt(phi.row_power * problem.prior_power)
+        gain = (phi.scale if isinstance(phi, Dense) else 1.0) / unit[:, 0]
+        fields, books = formula.fields(problem.prior, cells), np.zeros((cells, 5))
+        work = Workspace(*Workspace.allocate(phi, cells), books, fields, unit, gain, problem.y)
+        belief = np.ones((4, cells, phi.n))
+        belief[0], belief[1] = problem.first_guess(), problem.prior_variance
+        omega = problem.prior_mean * phi.row_sums
+        if problem.channel.sign_blind:
+            omega = phi.forward(belief[0])
+        work.rows[:, V] = problem.prior_variance / unit**2 * phi.row_norms
+        work.rows[:, RESIDUAL] = residual = (problem.y - omega) / unit
+        if problem.channel.linear:
+            delta = np.maximum(problem.channel.delta / unit**2, sweep.LEAST_NOISE)
+            books[:, TARGET] = sweep.LEAST_NOISE if "delta" in problem.learn else delta[:, 0]
+            # As if every entry were non-zero: Δ = 1 for the standard ensemble.
+            noise = np.maximum(delta, self.anneal / problem.prior.density())
+            books[:, NOISE], books[:, MISFIT] = noise[:, 0], mean_square(residual)
+            work.rows[:, DELTA] = noise
+        else:
+            work.anchor = omega.copy()
+            work.rows[:, RESIDUAL], books[:, MISFIT] = 0, 1
+        return SweptState.of(belief, work)
+
+    def step(self, problem: Problem, state: SweptState, t: int) -> SweptState:
+        phi, work, belief = problem.matrix, state.work, state.belief.copy()
+        if problem.learn:
+            work.fields = formula.fields(problem.prior, len(problem))
+        order = problem.rng.permutation(phi.n)
+        if problem.channel.linear:
+            _visit(problem, work, belief, order)
+            cooling = np.inf if "delta" in problem.learn else self.cooling
+            stale = sweep.renew(work.rows, work.books, 100 * phi.epsilon, cooling)
+        else:
+            size = -(-phi.n // self.refits)
+            for first in range(0, phi.n, size):
+                misfit = _refit(problem, work)
+                _visit(problem, work, belief, order[first : first + size])
+            stale = sweep.renew(work.rows, work.books, 100 * phi.epsilon, 1.0)
+            work.books[:, MISFIT] = misfit
+        if stale:
+            _recompute(phi, work, belief)
+        return SweptState.of(belief, work)
+
+    def noise(self, problem: Problem, state: SweptState) -> Array:
+        return np.asarray(state.work.books[:, [NOISE]] * state.work.unit**2)
+
+
+def _visit(problem: Problem, work: Workspace, belief: Array, order: Array) -> None:
+    """The loop over k of Algorithm 1."""
+    phi = problem.matrix
+    shared = work.storage, order, formula.address(problem.prior), work.fields, work.gain, belief
+    if isinstance(phi, Dense):
+        sweep.dense(phi.columns, *shared, np.empty((len(problem), 2)))
+    else:
+        assert isinstance(phi, Sparse)
+        sweep.sparse(*phi.arrays, *shared)
+
+
+def _recompute(phi: Matrix, work: Workspace, belief: Array) -> None:
+    """V = Φ²v and ω = Φa − Vg from scratch, for the cells whose running sums are worn."""
+    worn = work.books[:, STALE].nonzero()[0]
+    fit, variance = phi.project(belief[0, worn], belief[1, worn])
+    unit = work.unit[worn]
+    work.rows[worn, V] = variance = variance / unit**2
+    work.rows[worn, RESIDUAL] = (work.anchor[worn] - fit) / unit + variance * work.rows[worn, G]
+    work.books[worn, WEAR] = 0
+
+
+def _refit(problem: Problem, work: Workspace) -> Array:
+    """Give each row the Gaussian factor that matches the channel here; return the misfit."""
+    unit = work.unit
+    variance = np.abs(work.rows[:, V], dtype=float) + sweep.LEAST_NOISE
+    omega = work.anchor - work.rows[:, RESIDUAL] * unit
+    g, h = problem.channel.score(problem.y, omega, variance * unit**2)
+    g, h = g * unit, h * unit**2
+    if (h * variance).min() < -1e-6:
+        # No Gaussian has a negative h. Only the mean of h matters at large N, and it equals ⟨g²⟩.
+        level = variance.mean(1, keepdims=True)
+        even = np.minimum(np.mean(g * g * variance, 1, keepdims=True), 1) / level
+        h = np.where((h * variance).min(1, keepdims=True) < -1e-6, even, h)
+    total = 1 / np.maximum(h, 1e-6 / (variance + variance.mean(1, keepdims=True)))
+    work.rows[:, DELTA] = np.maximum(total - variance, 1e-5 * variance)
+    work.rows[:, RESIDUAL] = residual = g * total
+    work.anchor = omega + residual * unit
+    return np.asarray(variance.mean(1) * np.maximum(np.vecdot(g, g) / (1 / total).sum(1), 1))

@@ -1,0 +1,1 @@
+"""How measurements y follow from z = Φx, one channel to a file."""

@@ -1,0 +1,1 @@
+"""Random matrices, one ensemble to a file."""

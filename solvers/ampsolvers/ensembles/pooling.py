@@ -1,0 +1,55 @@
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from ampsolvers.component import Array, require
+from ampsolvers.ensembles.base import Ensemble
+
+
+@dataclass(frozen=True)
+class Pooling(Ensemble):
+    """A 0/1 design for group testing. Give one of the two keys.
+
+    Each pool takes `pool_size` different items at random, so an item can be in no pool; or each
+    item joins `pools_per_item` different pools at random.
+    """
+
+    name = "pooling"
+    sparse = True
+
+    pool_size: int | None = None
+    pools_per_item: int | None = None
+
+    def validate(self) -> None:
+        given = {key: value for key, value in vars(self).items() if value is not None}
+        require(len(given) == 1, "matrix pooling needs either pool_size or pools_per_item")
+        for key, value in given.items():
+            self.expect(key, value >= 1 and value == int(value), "a whole number, at least 1")
+
+    def check(self, m: int, n: int) -> None:
+        self.expect("pool_size", (self.pool_size or 0) <= n, f"at most n = {n}")
+        self.expect("pools_per_item", (self.pools_per_item or 0) <= m, f"at most M = {m}")
+
+    def draw(self, m: int, n: int, rng: np.random.Generator) -> Any:
+        if self.pool_size:
+            return _subsets(m, n, int(self.pool_size), rng)
+        return _subsets(n, m, int(self.pools_per_item or 0), rng).T
+
+    def entries(self, m: int, n: int) -> float:
+        return m * (self.pool_size or 0) + n * (self.pools_per_item or 0)
+
+
+def _subsets(count: int, among: int, size: int, rng: np.random.Generator) -> Any:
+    """`count` rows of 0/1, each a uniform subset of `size` columns."""
+    chosen: Array
+    if size > 50:
+        chosen = np.array([rng.choice(among, size, replace=False) for _ in range(count)])
+    else:  # Floyd's algorithm, on all rows at once
+        chosen = np.empty((count, size), dtype=np.int32)
+        for done, top in enumerate(range(among - size, among)):
+            pick = rng.integers(0, top + 1, count, dtype=np.int32)
+            chosen[:, done] = np.where((chosen[:, :done] == pick[:, None]).any(1), top, pick)
+    arrays = np.ones(chosen.size), chosen.ravel(), np.arange(count + 1) * size
+    return scipy.sparse.csr_array(arrays, shape=(count, among))

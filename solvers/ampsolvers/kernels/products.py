@@ -1,0 +1,113 @@
+"""Products of a dense matrix with a batch of vectors.
+
+BLAS rounds a vector's product differently according to how many others come with it, and a
+failing solve amplifies the last bit. Here each vector's result is the same in any batch, so a
+resumed or extended sweep gives the values of a fresh one. `columns[i]` is column i of Φ, padded
+as by `simd.zeros`, and their number is a multiple of `BLOCK`.
+"""
+
+from typing import Any
+
+from ampsolvers.component import Array
+from ampsolvers.kernels.compiling import helper, kernel
+from ampsolvers.kernels.simd import BYTES, fma, load, splat, store, total, widen
+
+BLOCK = 8
+
+
+@helper
+def _square4(c: Any) -> Any:
+    return c[0] * c[0], c[1] * c[1], c[2] * c[2], c[3] * c[3]
+
+
+@helper
+def _load4(columns: Array, i: int, mu: int, squared: bool) -> Any:
+    a, b = load(columns[i], mu), load(columns[i + 1], mu)
+    c = a, b, load(columns[i + 2], mu), load(columns[i + 3], mu)
+    return _square4(c) if squared else c
+
+
+@helper
+def _widen4(columns: Array, i: int, mu: int) -> Any:
+    a, b = widen(columns[i], mu), widen(columns[i + 1], mu)
+    return a, b, widen(columns[i + 2], mu), widen(columns[i + 3], mu)
+
+
+@helper
+def _splat4(x: Array, i: int) -> Any:
+    return splat(x, x[i]), splat(x, x[i + 1]), splat(x, x[i + 2]), splat(x, x[i + 3])
+
+
+@helper
+def _combine(c: Any, x: Any, start: Any) -> Any:
+    return fma(c[3], x[3], fma(c[2], x[2], fma(c[1], x[1], fma(c[0], x[0], start))))
+
+
+@helper
+def _accumulate(c: Any, z: Any, sums: Any) -> Any:
+    a, b = fma(c[0], z, sums[0]), fma(c[1], z, sums[1])
+    return a, b, fma(c[2], z, sums[2]), fma(c[3], z, sums[3])
+
+
+@helper
+def _put4(out: Array, i: int, sums: Any) -> None:
+    out[i], out[i + 1] = total(sums[0]), total(sums[1])
+    out[i + 2], out[i + 3] = total(sums[2]), total(sums[3])
+
+
+@kernel("void(T[:, ::1], T[:, ::1], T[:, ::1], boolean)")
+def forward(columns: Array, x: Array, out: Array, squared: bool) -> None:
+    """out[k] += Φ x[k], or with Φ's entries squared. Tiles are 8 columns by 2 vectors."""
+    for i in range(0, len(columns), 8):
+        for k in range(0, len(x), 2):
+            j = min(k + 1, len(x) - 1)  # an odd vector out is paired with itself
+            x0, x1 = _splat4(x[k], i), _splat4(x[k], i + 4)
+            w0, w1 = _splat4(x[j], i), _splat4(x[j], i + 4)
+            for mu in range(0, columns.shape[1], BYTES // columns.itemsize):
+                c0, c1 = _load4(columns, i, mu, squared), _load4(columns, i + 4, mu, squared)
+                first = _combine(c1, x1, _combine(c0, x0, load(out[k], mu)))
+                second = _combine(c1, w1, _combine(c0, w0, load(out[j], mu)))
+                store(out[k], mu, first)
+                store(out[j], mu, second)
+
+
+@kernel("void(T[:, ::1], T[:, ::1], T[:, ::1], boolean)")
+def adjoint(columns: Array, z: Array, out: Array, squared: bool) -> None:
+    """out[k] = Φᵀ z[k], or with Φ's entries squared. Tiles are 4 columns by 2 vectors."""
+    zero = splat(z, 0)
+    for i in range(0, len(columns), 4):
+        for k in range(0, len(z), 2):
+            j = min(k + 1, len(z) - 1)
+            first = second = (zero, zero, zero, zero)
+            for mu in range(0, columns.shape[1], BYTES // columns.itemsize):
+                c = _load4(columns, i, mu, squared)
+                first = _accumulate(c, load(z[k], mu), first)
+                second = _accumulate(c, load(z[j], mu), second)
+            _put4(out[k], i, first)
+            _put4(out[j], i, second)
+
+
+@kernel("void(T[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])")
+def project(columns: Array, a: Array, v: Array, mean: Array, variance: Array) -> None:
+    """mean[k] += Φ a[k] and variance[k] += Φ² v[k], in float64 whatever the matrix's dtype."""
+    for i in range(0, len(columns), 8):
+        for k in range(len(a)):
+            a0, a1 = _splat4(a[k], i), _splat4(a[k], i + 4)
+            v0, v1 = _splat4(v[k], i), _splat4(v[k], i + 4)
+            for mu in range(0, columns.shape[1], BYTES // 8):
+                c0, c1 = _widen4(columns, i, mu), _widen4(columns, i + 4, mu)
+                store(mean[k], mu, _combine(c1, a1, _combine(c0, a0, load(mean[k], mu))))
+                half = _combine(_square4(c0), v0, load(variance[k], mu))
+                store(variance[k], mu, _combine(_square4(c1), v1, half))
+
+
+@kernel("void(T[:, ::1], Array(T, 2, 'C', True))")
+def transpose(columns: Array, rows: Array) -> None:
+    """Fill `columns` from a row-major matrix, in tiles that use whole cache lines of both."""
+    m, n = rows.shape
+    for left in range(0, n, 512):
+        for top in range(0, m, 16):
+            for i in range(left, min(left + 512, n)):
+                column = columns[i, top:]
+                for mu in range(min(16, m - top)):
+                    column[mu] = rows[top + mu, i]

@@ -1,0 +1,212 @@
+"""The matrix Φ as solvers use it: products with a batch of vectors, one vector to a row."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from ampsolvers.component import Array, InputError, require
+from ampsolvers.kernels import products, simd
+
+
+class Factors(NamedTuple):
+    """Φ = left · diag(√spectrum) · right, without the null space."""
+
+    left: "Dense"
+    spectrum: Array
+    right: "Dense"
+
+
+class Matrix(ABC):
+    m: int
+    n: int
+    #: The relative rounding error of `forward` and `adjoint`.
+    epsilon: float
+    #: Σᵢ Φ_μi and Σᵢ Φ²_μi for each row μ.
+    row_sums: Array
+    row_norms: Array
+
+    @abstractmethod
+    def forward(self, x: Array, squared: bool = False) -> Array:
+        """Φx for each row x of (cells, n), optionally with Φ's entries squared."""
+
+    @abstractmethod
+    def adjoint(self, z: Array, squared: bool = False) -> Array:
+        """Φᵀz for each row z of (cells, m), optionally with Φ's entries squared."""
+
+    @abstractmethod
+    def project(self, a: Array, v: Array) -> tuple[Array, Array]:
+        """Φa and Φ²v to the full precision of float64."""
+
+    @abstractmethod
+    def transposed(self) -> Array:
+        """A new dense, C-ordered, float64 Φᵀ."""
+
+    @property
+    @abstractmethod
+    def column_means(self) -> Array: ...
+
+    def _measure(self) -> None:
+        ones = np.ones((1, self.n))
+        (self.row_sums,), (self.row_norms,) = self.project(ones, ones)
+        #: The mean squared norm of a row: 1 for entries of variance 1/N.
+        self.row_power = float(self.row_norms.sum()) / self.m
+        require(self.row_power < np.inf, "phi holds NaN or infinity; remove or fill those entries")
+
+    @property
+    def column_power(self) -> float:
+        """The mean squared norm of a column."""
+        return self.row_power * self.m / self.n
+
+    @cached_property
+    def centered_column_power(self) -> float:
+        """The same, with each column's mean removed."""
+        return self.column_power - self.m * float(np.mean(self.column_means**2))
+
+    def track(self, fit: Array, drift: Array, old: Array, new: Array) -> tuple[Array, Array]:
+        """Φ·new from fit = Φ·old, as accurately as the size of the step new − old deserves.
+
+        Only the step goes through the matrix's own precision. `drift` sums the squared steps
+        since `fit` was exact; a cell whose steps have become small beside it is recomputed.
+        """
+        if self.epsilon < 1e-10:
+            return self.forward(new), drift
+        step = new - old
+        size = np.vecdot(step, step)
+        fit, drift = fit + self.forward(step), drift + size
+        if (worn := drift * self.epsilon**2 > 1e-4 * size).any():
+            fit[worn], drift[worn] = self.project(new[worn], new[worn])[0], 0
+        return fit, drift
+
+    @cached_property
+    def factors(self) -> Factors:
+        """The thin SVD, from the smaller Gram matrix: a quarter of the cost of a direct SVD.
+
+        Singular values below about 1e-7 of the largest count as zero.
+        """
+        tall = self.transposed() if self.m <= self.n else self.transposed().T
+        spectrum, short = np.linalg.eigh(tall.T @ tall)
+        null = np.count_nonzero(spectrum <= spectrum[-1] * 1e-14)
+        spectrum, short = spectrum[null:], np.ascontiguousarray(short[:, null:])
+        long = tall @ (short / np.sqrt(spectrum))
+        left, right = (short, long) if self.m <= self.n else (long, short)
+        return Factors(Dense(left), spectrum, Dense(right.T))
+
+    @cached_property
+    def gram(self) -> Array:
+        """ΦᵀΦ."""
+        columns = self.transposed()
+        return np.asarray(columns @ columns.T)
+
+
+class Dense(Matrix):
+    """Φ = scale × columnsᵀ, in one aligned and padded copy of float32 or float64."""
+
+    def __init__(self, phi: Array) -> None:
+        self.m, self.n = phi.shape
+        dtype = np.dtype(np.float32 if phi.dtype.char in "ef" else np.float64)
+        self.epsilon, self.scale = float(np.finfo(dtype).eps), 1.0
+        self.columns = simd.zeros(self.n + -self.n % products.BLOCK, self.m, dtype=dtype)
+        if phi.flags.c_contiguous and phi.flags.aligned and phi.dtype == dtype:
+            products.transpose(self.columns, phi)
+        else:
+            self.columns[: self.n, : self.m] = phi.T
+        self._measure()
+        if self.row_power and not 1e-3 < self.row_power < 1e3:
+            # A power of two changes no digit, and brings the squares into float32's range.
+            exponent = round(np.log2(self.row_power) / 2)
+            np.ldexp(self.columns, -exponent, out=self.columns)
+            self.scale = 2.0**exponent
+
+    def _product(self, kernel: Any, x: Array, size: int, squared: bool) -> Array:
+        dtype, factor = self.columns.dtype, self.scale ** (1 + squared)
+        padded = simd.zeros(len(x), x.shape[1] + products.BLOCK, dtype=dtype)
+        out = simd.zeros(len(x), size + products.BLOCK, dtype=dtype)
+        unit = np.maximum(x.max(1), -x.min(1))[:, None] + 1e-300  # into float32's range
+        # Adding and removing 1e-15 zeroes what would be denormal, and slow, in float32.
+        np.multiply(x, 1 / unit, out=padded[:, : x.shape[1]], casting="same_kind")
+        if dtype == np.float32:
+            padded += 1e-15
+            padded -= 1e-15
+        kernel(self.columns, padded, out, squared)
+        return np.asarray(out[:, :size] * (unit * factor))
+
+    def forward(self, x: Array, squared: bool = False) -> Array:
+        return self._product(products.forward, x, self.m, squared)
+
+    def adjoint(self, z: Array, squared: bool = False) -> Array:
+        return self._product(products.adjoint, z, self.n, squared)
+
+    def project(self, a: Array, v: Array) -> tuple[Array, Array]:
+        padded = np.zeros((2, len(a), len(self.columns)))
+        padded[0, :, : self.n], padded[1, :, : self.n] = a, v
+        mean, variance = simd.zeros(2, len(a), self.columns.shape[1], dtype=float)
+        products.project(self.columns, padded[0], padded[1], mean, variance)
+        return mean[:, : self.m] * self.scale, variance[:, : self.m] * self.scale**2
+
+    def transposed(self) -> Array:
+        return np.asarray(np.multiply(self.columns[: self.n, : self.m], self.scale, dtype=float))
+
+    @cached_property
+    def column_means(self) -> Array:
+        return np.asarray(self.columns[: self.n].sum(1, dtype=float) * (self.scale / self.m))
+
+
+class Sparse(Matrix):
+    """Φ in compressed sparse columns, float64."""
+
+    epsilon = float(np.finfo(float).eps)
+
+    def __init__(self, phi: Any) -> None:
+        self.m, self.n = phi.shape
+        self.csc = scipy.sparse.csc_array(phi, dtype=float, copy=True)
+        self.csc.sum_duplicates()
+        self.csc.eliminate_zeros()
+        data, indices, starts = self.csc.data, self.csc.indices, self.csc.indptr
+        self._squared = scipy.sparse.csc_array((data**2, indices, starts), phi.shape)
+        #: The three arrays, in the types that kernels take.
+        self.arrays = data, indices.astype(np.uint32), starts.astype(np.int64)
+        self._measure()
+
+    def forward(self, x: Array, squared: bool = False) -> Array:
+        return np.ascontiguousarray(((self._squared if squared else self.csc) @ x.T).T)
+
+    def adjoint(self, z: Array, squared: bool = False) -> Array:
+        return np.ascontiguousarray(((self._squared if squared else self.csc).T @ z.T).T)
+
+    def project(self, a: Array, v: Array) -> tuple[Array, Array]:
+        return self.forward(a), self.forward(v, squared=True)
+
+    def transposed(self) -> Array:
+        return np.ascontiguousarray(self.csc.T.toarray())
+
+    @cached_property
+    def column_means(self) -> Array:
+        return np.asarray(self.csc.sum(0) / self.m)
+
+
+def real_array(values: Any, name: str) -> Array:
+    """`values` as an array of real numbers, in its own dtype if it has one."""
+    require(not np.ma.is_masked(values), f"{name} has masked entries; remove or fill them")
+    try:
+        array = np.asarray(values)
+        array = array if array.dtype.kind in "biufc" else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers only: {error}") from None
+    require(array.dtype.kind != "c", f"{name} is complex; only real problems are supported")
+    return array
+
+
+def as_matrix(phi: Any) -> Matrix:
+    """Check and wrap a NumPy array, a SciPy sparse matrix or anything array-like."""
+    if sparse := scipy.sparse.issparse(phi):
+        require(phi.dtype.kind != "c", "phi is complex; only real problems are supported")
+    else:
+        phi = real_array(phi, "phi")
+    if phi.ndim != 2 or 0 in phi.shape:
+        raise InputError(f"phi must have shape (M, N) with M, N ≥ 1, not {phi.shape}")
+    matrix = Sparse(phi) if sparse else Dense(phi)
+    require(matrix.row_power > 0, "phi is all zeros, so it measures nothing")
+    return matrix

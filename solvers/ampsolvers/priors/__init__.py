@@ -1,0 +1,1 @@
+"""Distributions of the signal's entries, one to a file."""

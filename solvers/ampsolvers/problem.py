@@ -1,0 +1,77 @@
+"""A batch of problems that share one matrix. The true signals are not part of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from ampsolvers import component
+from ampsolvers.channels.base import Channel
+from ampsolvers.component import Array
+from ampsolvers.matrix import Matrix
+from ampsolvers.priors.base import Prior
+
+#: Called with one cell's estimate and inclusion probabilities after each iteration.
+Monitor: TypeAlias = Callable[[Array, Array], object]
+Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Every array has one row for each cell, and so has every field of the prior and channel."""
+
+    matrix: Matrix
+    y: Array
+    prior: Prior
+    channel: Channel
+    #: The mean and variance of the prior, (cells, 1).
+    prior_mean: Array
+    prior_variance: Array
+    #: A solver must draw the same numbers from it however many cells there are.
+    rng: np.random.Generator
+    #: The fields of the prior, and `delta`, that are learned while solving.
+    learn: frozenset[str] = frozenset()
+    monitors: Sequence[Monitor] = ()
+
+    @staticmethod
+    def of(
+        matrix: Matrix,
+        y: Array,
+        priors: Sequence[Prior],
+        channels: Sequence[Channel],
+        seed: Seed,
+    ) -> "Problem":
+        moments = np.array([prior.moments() for prior in priors], dtype=float)
+        stacked = component.stack(priors), component.stack(channels)
+        rng = np.random.default_rng(seed)
+        return Problem(matrix, y, *stacked, moments[:, :1], moments[:, 1:], rng)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def prior_power(self) -> Array:
+        """E x², (cells, 1)."""
+        return np.asarray(self.prior_variance + self.prior_mean**2)
+
+    def full(self, column: Array | float) -> Array:
+        """(cells, N), with each cell's value repeated."""
+        return np.full((len(self), self.matrix.n), column, dtype=float)
+
+    def first_guess(self) -> Array:
+        """The prior mean. Where x and −x look alike, zero is a fixed point, so it is nudged."""
+        nudge = self.rng.standard_normal(self.matrix.n) if self.channel.sign_blind else 0
+        return self.full(self.prior_mean + 0.3 * np.sqrt(self.prior_variance) * nudge)
+
+    def take(self, cells: Array) -> "Problem":
+        """The problem of some of the cells, given by index."""
+        return replace(
+            self,
+            y=self.y[cells],
+            prior=component.take(self.prior, cells),
+            channel=component.take(self.channel, cells),
+            prior_mean=self.prior_mean[cells],
+            prior_variance=self.prior_variance[cells],
+            monitors=self.monitors and [self.monitors[cell] for cell in cells],
+        )

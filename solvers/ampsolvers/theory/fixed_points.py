@@ -1,0 +1,124 @@
+"""All fixed points of state evolution, at every α, as one curve.
+
+The effective noise s gives the error E = mmse(s), and that is a fixed point at exactly one
+α(s) = 1/(s E g²). State evolution slides down s until α(s) first exceeds its α, so the humps of
+α(s) are the barriers. The replica free entropy has the same
+fixed points as its stationary points, and the highest one is the Bayes-optimal error.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ampsolvers.channels.awgn import AWGN
+from ampsolvers.channels.base import Channel
+from ampsolvers.component import Array, require
+from ampsolvers.priors.base import Prior
+from ampsolvers.theory.evolution import PERFECT, check_alpha
+from ampsolvers.theory.scalar import information, mmse, output_terms
+
+NOISELESS = AWGN(delta=0.0)
+
+
+class Curve:
+    """Functions of u = log s, splined: the error, α, and the free entropy's a + α·b."""
+
+    def __init__(self, prior: Prior, channel: Channel) -> None:
+        from scipy.interpolate import CubicSpline  # slow to import, and solvers never need it
+
+        variance, power = prior.moments()[1], prior.power()
+        require(variance > 0, f"{prior} leaves nothing unknown, so it has no threshold")
+        # Features sit near the scale of the non-zero entries; below it the curve is nearly flat.
+        top = np.log(power / prior.density())
+        fine = -5.5 if prior.discrete else -7
+        u = top + np.r_[np.arange(-36, fine, 0.75), np.arange(fine, 3, 0.125), 3:12.1:0.5]
+        error = mmse(prior, np.exp(u))
+        u, error = u[error > PERFECT * power], error[error > PERFECT * power]
+        s, (fisher, b) = np.exp(u), output_terms(channel, power, error)
+        columns = np.log(error), -np.log(s * fisher), error / (2 * s) - information(prior, s), b
+        #: A dense table, from small s to large.
+        self.u = np.r_[np.arange(u[0], top - 8, 0.02), np.arange(max(u[0], top - 8), u[-1], 0.004)]
+        log_error, log_alpha, self.a, self.b = CubicSpline(u, columns, axis=1)(self.u)
+        self.error, self.alpha = np.exp(log_error), np.exp(log_alpha)
+        #: Can the error reach zero at a finite α?
+        self.exact = prior.discrete or columns[1][0] - columns[1][1] < 1e-3
+        #: Does each measurement's information grow without bound as the error falls?
+        self.noiseless = bool(error[0] * fisher[0] > 0.9 * error[1] * fisher[1])
+
+    def barrier(self) -> int | None:
+        """The index of the highest hump of α, if α has one."""
+        if self.exact and (self.noiseless or self.alpha[0] < self.alpha[1]):
+            return int(np.argmax(self.alpha))
+        # At small s, α(s) then grows without bound: that slope is the noise floor, not a barrier.
+        rising = np.flatnonzero(self.alpha > np.minimum.accumulate(self.alpha) * (1 + 1e-5))
+        return int(rising[0] + np.argmax(self.alpha[rising[0] :])) if rising.size else None
+
+    def stable_points(self, alpha: float) -> list[tuple[float, float]]:
+        """(error, free entropy) of each stable fixed point, from the smallest error up."""
+        above, entropy = self.alpha > alpha, self.a + alpha * self.b
+        points = [] if above[0] else [(0.0, np.inf if self.noiseless else entropy[0])]
+        for i in np.flatnonzero(above[:-1] & ~above[1:]):
+            share = (self.alpha[i] - alpha) / (self.alpha[i] - self.alpha[i + 1])
+            points.append((self.error[i] + share * (self.error[i + 1] - self.error[i]), entropy[i]))
+        return [*points, (self.error[-1], entropy[-1])] if above[-1] else points
+
+
+curve: Callable[[Any, Any], Curve] = functools.lru_cache(256)(Curve)
+
+
+def amp_threshold(prior: Prior, channel: Channel = NOISELESS, *, mse: float | None = None) -> float:
+    """The algorithmic threshold: the α at which AMP's error jumps to its low branch.
+
+    NaN if the error falls smoothly with α, as it does with enough noise. Given `mse`, it is
+    instead the α beyond which AMP's final error is below that, which always exists.
+    """
+    points = curve(prior, channel)
+    if mse is not None:
+        require(mse > 0, f"mse must be positive, not {mse!r}")
+        at_target = np.interp(np.log(mse), np.log(points.error), points.alpha)
+        return float(points.alpha[points.error >= mse].max(initial=at_target))
+    top = points.barrier()
+    return np.nan if top is None else float(points.alpha[top])
+
+
+def it_threshold(prior: Prior, channel: Channel = NOISELESS) -> float:
+    """The information-theoretic threshold: the α at which the Bayes-optimal error jumps.
+
+    Between it and `amp_threshold`, recovery is possible but hard. NaN if there is no jump.
+    """
+    points = curve(prior, channel)
+    if (top := points.barrier()) is None:
+        return np.nan
+    if points.noiseless:  # the perfect solution wins as soon as it is stable
+        return 0.0 if prior.discrete else float(points.alpha[0])
+    a, b, low, high = points.a, points.b, 0.0, float(points.alpha[top])
+    for _ in range(50):
+        alpha = (low + high) / 2
+        entropy = a + alpha * b
+        low, high = (low, alpha) if np.argmax(entropy) < top else (alpha, high)
+    return high
+
+
+def fixed_point(prior: Prior, channel: Channel, alpha: float, *, informed: bool = False) -> float:
+    """The MSE at which `state_evolution` ends, without iterating."""
+    check_alpha(alpha)
+    return float(curve(prior, channel).stable_points(alpha)[0 if informed else -1][0])
+
+
+def bayes_mmse(prior: Prior, channel: Channel, alpha: float) -> float:
+    """The least MSE that any algorithm can reach."""
+    check_alpha(alpha)
+    return float(max(curve(prior, channel).stable_points(alpha), key=lambda point: point[1])[0])
+
+
+def free_entropy(prior: Prior, channel: Channel, alpha: float, mse: Array | float) -> Array:
+    """The replica free entropy for each component, in nats, as a function of the error.
+
+    φ(E) = E/2s − I(x; x + N(0, s)) + α E log P(y | ω, V = E), at the s with mmse(s) = E.
+    """
+    check_alpha(alpha)
+    points = curve(prior, channel)
+    where, entropy = np.log(points.error), points.a + alpha * points.b
+    return np.asarray(np.interp(np.log(mse), where, entropy, left=np.nan, right=np.nan))
