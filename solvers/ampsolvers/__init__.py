@@ -9,6 +9,7 @@ from ampsolvers import theory
 from ampsolvers.algorithms.adaptive_lasso import AdaptiveLasso
 from ampsolvers.algorithms.amp import AMP
 from ampsolvers.algorithms.auto import Auto
+from ampsolvers.algorithms.averaged import Averaged
 from ampsolvers.algorithms.base import Solver
 from ampsolvers.algorithms.basis_pursuit import BasisPursuit
 from ampsolvers.algorithms.belief_propagation import BeliefPropagation
@@ -56,6 +57,7 @@ __all__ = [
     "Abs",
     "AdaptiveLasso",
     "Auto",
+    "Averaged",
     "BasisPursuit",
     "BeliefPropagation",
     "Bernoulli",

@@ -55,6 +55,16 @@ class Problem:
         """E x², (cells, 1)."""
         return np.asarray(self.prior_variance + self.prior_mean**2)
 
+    @property
+    def least_variance(self) -> Array:
+        """The smallest V to show the channel, (cells, 1).
+
+        Once a discrete signal is found, V = 0 makes every sign certain and so uninformative, and
+        the estimate would fall back to the prior. One entry's worth of variance holds it.
+        """
+        share = 1 / self.matrix.n if self.prior.discrete and not self.channel.linear else 1e-24
+        return np.asarray(share * self.matrix.row_power * self.prior_power)
+
     def full(self, column: Array | float) -> Array:
         """(cells, N), with each cell's value repeated."""
         return np.full((len(self), self.matrix.n), column, dtype=float)
@@ -63,6 +73,11 @@ class Problem:
         """The prior mean. Where x and −x look alike, zero is a fixed point, so it is nudged."""
         nudge = self.rng.standard_normal(self.matrix.n) if self.channel.sign_blind else 0
         return self.full(self.prior_mean + 0.3 * np.sqrt(self.prior_variance) * nudge)
+
+    def reseeded(self, copies: int) -> list["Problem"]:
+        """Copies with generators of their own, so that none depends on how long another ran."""
+        seeds = self.rng.integers(2**63, size=copies)
+        return [replace(self, rng=np.random.default_rng(seed)) for seed in seeds]
 
     def take(self, cells: Array) -> "Problem":
         """The problem of some of the cells, given by index."""

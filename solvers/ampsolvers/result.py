@@ -13,7 +13,7 @@ class Status(StrEnum):
     PENDING = "pending"
     #: At a fixed point. Below a phase boundary, that is not the signal: look at the variance.
     CONVERGED = "converged"
-    #: Still moving, but no longer improving. `patience = 0` lets it run on.
+    #: Still moving, but no longer improving. A larger `patience` lets it run on.
     STALLED = "stalled"
     #: Still improving. Raise `max_iter`.
     ITERATION_LIMIT = "iteration_limit"
@@ -46,6 +46,9 @@ class Result:
     seconds: float
     #: The name of the solver that produced `mean`.
     solver: str
+    #: An iterative solver's last misfit. For AMP and SwAMP on a linear channel, that estimates
+    #: the mean squared error in predicting a new measurement.
+    misfit: float = float("nan")
     #: The final values of the parameters that were learned.
     learned: dict[str, float] = field(default_factory=dict)
     #: What the monitor returned after each iteration.

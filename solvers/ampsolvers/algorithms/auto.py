@@ -3,6 +3,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ampsolvers.algorithms.amp import AMP
+from ampsolvers.algorithms.averaged import Averaged
 from ampsolvers.algorithms.base import Solver
 from ampsolvers.algorithms.centered_amp import CenteredAMP
 from ampsolvers.algorithms.gamp import GAMP
@@ -36,10 +37,11 @@ class Auto(Solver):
         chain: list[Solver]
         if isinstance(phi, Sparse):
             chain = [swamp, GAMP(adaptive=True)]
+        elif _uneven(phi):  # coupled, or real data
+            no_model = linear and "slab_variance" in problem.learn
+            chain = [gamp, Averaged()] if no_model else [gamp, swamp, vamp]
         elif _correlated(phi):
-            chain = [vamp, VAMP(theta=0.4, patience=100), swamp]
-        elif _uneven(phi):
-            chain = [swamp, vamp]
+            chain = [vamp, Averaged() if linear else swamp]
         elif phi.m * float(np.sum(phi.column_means**2)) > 2 * phi.n / phi.m * phi.column_power:
             chain = [centered, vamp] if linear else [vamp, swamp]  # the mean's mode stands out
         else:
@@ -51,9 +53,8 @@ class Auto(Solver):
         attempts: list[list[Result]] = [[] for _ in range(len(problem))]
         cells = np.arange(len(problem))
         chain = self.candidates(problem)
-        # Each solver gets its own generator, so no cell depends on how long another ran.
-        for solver, seed in zip(chain, problem.rng.integers(2**63, size=len(chain)), strict=True):
-            results = solver.run(replace(problem.take(cells), rng=np.random.default_rng(seed)))
+        for solver, fresh in zip(chain, problem.reseeded(len(chain)), strict=True):
+            results = solver.run(fresh.take(cells))
             for cell, result in zip(cells, results, strict=True):
                 attempts[cell].append(result)
             cells = cells[[result.status != Status.CONVERGED for result in results]]

@@ -33,7 +33,7 @@ class BeliefPropagation(Iterative[EdgeState]):
     def check(self, prior: Prior, channel: Channel, sparse: bool, learn: Collection[str]) -> None:
         super().check(prior, channel, sparse, learn)
         require(sparse, f"solver {self.name} needs a sparse matrix; on a dense one use swamp")
-        formula.address(prior)
+        formula.check(prior)
 
     def start(self, problem: Problem) -> EdgeState:
         phi = problem.matrix
@@ -64,7 +64,7 @@ class BeliefPropagation(Iterative[EdgeState]):
         ratio = (np.sum((residual * h) ** 2, 1) / h.sum(1))[:, None]
         floor = 1e-24 * phi.row_power * power
         if "delta" not in problem.learn:
-            floor, ratio = np.maximum(floor, problem.channel.delta), np.minimum(ratio, 1)
+            floor = np.maximum(floor, problem.channel.delta)
         mean, variance, r, s = np.ascontiguousarray(belief.transpose(1, 0, 2))
         noise = np.maximum(state.noise * ratio, floor)
         return EdgeState(mean, variance, np.mean(residual**2, 1), r, s, state.messages, noise)

@@ -31,7 +31,7 @@ class BIHT(Iterative[BIHTState]):
     linear_only = False
 
     max_iter: int = 3000
-    patience: int = 300
+    patience: int | None = 300
 
     def check(self, prior: Prior, channel: Channel, sparse: bool, learn: Collection[str]) -> None:
         super().check(prior, channel, sparse, learn)

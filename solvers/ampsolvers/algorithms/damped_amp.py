@@ -11,7 +11,6 @@ class DampedAMP(AMP):
 
     theta: float = 0.3
     max_iter: int = 3000
-    patience: int = 100
 
     def validate(self) -> None:
         super().validate()

@@ -19,7 +19,9 @@ class GAMPState(Belief):
     #: Φ·mean, as kept by `Matrix.track`.
     fit: Array
     drift: Array
+    #: The damping of the next step, and the most that it may grow back to.
     theta: Array
+    ceiling: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +51,7 @@ class GAMP(Iterative[GAMPState]):
         fit = phi.project(mean, mean)[0]
         g, h, misfit = _listen(problem, fit, problem.prior_variance * phi.row_norms)
         variance, theta = problem.full(problem.prior_variance), np.full((len(mean), 1), self.theta)
-        own = np.zeros_like(g), h, mean, g, h, fit, np.zeros(len(mean)), theta
+        own = np.zeros_like(g), h, mean, g, h, fit, np.zeros(len(mean)), theta, theta
         return GAMPState(mean, variance, misfit, mean, variance, *own)
 
     def step(self, problem: Problem, state: GAMPState, t: int) -> GAMPState:
@@ -58,10 +60,13 @@ class GAMP(Iterative[GAMPState]):
             return new
         # A step that overshoots makes the misfit jump. Retake it at half the length.
         theta = state.theta
-        while (bad := ~(new.misfit < 1.05 * state.misfit) & (theta[:, 0] > 0.02)).any():
+        while (bad := ~(new.misfit < 1.2 * state.misfit) & (theta[:, 0] > 0.02)).any():
             theta = np.where(bad[:, None], theta / 2, theta)
             new = self._advance(problem, state, theta)
-        new.theta = np.minimum(1.1 * theta, self.theta)
+        new.ceiling = np.where(
+            theta < state.theta, 0.5 * (state.theta + state.ceiling) * 0.9, state.ceiling
+        )
+        new.theta = np.minimum(1.1 * theta, new.ceiling)
         return new
 
     def _advance(self, problem: Problem, state: GAMPState, theta: Array) -> GAMPState:
@@ -76,7 +81,7 @@ class GAMP(Iterative[GAMPState]):
         fit, drift = phi.track(state.fit, state.drift, state.mean, mean)
         V = phi.forward(variance, squared=True)
         next_g, next_h, misfit = _listen(problem, fit - V * g, V)
-        own = g, h, centre, next_g, next_h, fit, drift, theta
+        own = g, h, centre, next_g, next_h, fit, drift, theta, state.ceiling
         return GAMPState(mean, variance, misfit, r, s, *own)
 
     def noise(self, problem: Problem, state: GAMPState) -> Array:
@@ -89,12 +94,12 @@ class GAMP(Iterative[GAMPState]):
 
 def _listen(problem: Problem, omega: Array, V: Array) -> tuple[Array, Array, Array]:
     """g, h and the misfit."""
-    V = V + 1e-30 * problem.matrix.row_power * problem.prior_power
+    V = np.maximum(V, problem.least_variance)
     g, h = problem.channel.score(problem.y, omega, V)
     if problem.channel.linear:
         return g, np.array(h), np.mean((problem.y - omega) ** 2, 1)
     scores = np.mean(g * g, 1, keepdims=True)
     if (uneven := (h * V).min(1, keepdims=True) < -1e-6).any():
         # Sums of h can then be negative. Their mean is that of g², which cannot.
-        h = np.where(uneven, np.minimum(scores, 1 / V.mean(1, keepdims=True)), h)
+        h = np.where(uneven, problem.channel.mean_precision(g, h, V.mean(1, keepdims=True)), h)
     return g, h, V.mean(1) * np.maximum(scores[:, 0] / h.mean(1), 1)

@@ -46,13 +46,14 @@ class Iterative(Solver, Generic[S]):
     max_iter: int = 1000
     #: See `kernels.stopping.judge`. With `tol = 0`, every iteration runs.
     tol: float = 1e-6
-    #: Iterations without progress before giving up; 0 never gives up.
-    patience: int = 30
+    #: Iterations without progress before giving up; by default half of `max_iter`. Near a boundary
+    #: a run can wander for hundreds of iterations and then succeed, so less moves the boundary.
+    patience: int | None = None
 
     def validate(self) -> None:
         self.expect("max_iter", 1 <= self.max_iter <= MOST_ITERATIONS, "from 1 to 10^7")
         self.expect("tol", 0 <= self.tol < 1, "in [0, 1)")
-        self.expect("patience", 0 <= self.patience <= MOST_ITERATIONS, "from 0 to 10^7")
+        self.expect("patience", self.patience is None or self.patience >= 1, "at least 1")
 
     @abstractmethod
     def start(self, problem: Problem) -> S: ...
@@ -78,12 +79,13 @@ class Iterative(Solver, Generic[S]):
         memory = np.zeros((len(cells), 6))
         memory[:, stopping.FIRST] = state.misfit + 1e-300
         memory[:, stopping.BEST_MISFIT : stopping.IDLE] = np.inf
+        patience = int(min(self.patience or max(self.max_iter // 2, 30), self.max_iter))
         for t in range(self.max_iter):
             before, state = state, self.step(problem, state, t)
             if problem.monitors:
                 for k, inclusion in enumerate(_inclusion(problem, state)):
                     traces[cells[k]].append(problem.monitors[k](state.mean[k], inclusion))
-            rule = self.tol, self.patience, t + 1 == self.max_iter
+            rule = self.tol, patience, problem.channel.scale_blind, t + 1 == self.max_iter
             if stopping.judge(before.mean, state.mean, state.variance, state.misfit, memory, *rule):
                 now = time.perf_counter()
                 clock, seconds = now, seconds + (now - clock) / len(cells)
@@ -91,8 +93,9 @@ class Iterative(Solver, Generic[S]):
                 estimates = self._estimates(problem, before, state, verdicts)
                 for k, mean, variance, inclusion in estimates:
                     status, cell = _STATUSES[int(verdicts[k])], cells[k]
-                    facts = status, t + 1, seconds, self.name, _learned(problem, k), traces[cell]
-                    results[cell] = Result(mean, variance, inclusion, *facts)
+                    facts = status, t + 1, seconds, self.name, state.misfit.item(k)
+                    records = _learned(problem, k), traces[cell]
+                    results[cell] = Result(mean, variance, inclusion, *facts, *records)
                 if verdicts.all():
                     break
                 going = np.flatnonzero(verdicts == 0)

@@ -22,7 +22,6 @@ class L1AMP(AMP):
     nonnegative: bool = False
     # The transition is continuous, so convergence slows without bound as it comes near.
     max_iter: int = 5000
-    patience: int = 100
 
     def validate(self) -> None:
         super().validate()

@@ -16,7 +16,6 @@ class MSEDampedAMP(AMP):
     c_start: float = 0.4
     c_growth: float = 1.001
     max_iter: int = 3000
-    patience: int = 100
 
     def validate(self) -> None:
         super().validate()

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
@@ -8,7 +9,18 @@ from ampsolvers.algorithms.iterative import Belief, Iterative, mean_square
 from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array
 from ampsolvers.kernels import formula, simd, sweep
-from ampsolvers.kernels.sweep import DELTA, MISFIT, NOISE, RESIDUAL, STALE, TARGET, WEAR, G, V
+from ampsolvers.kernels.sweep import (
+    DELTA,
+    MISFIT,
+    NOISE,
+    POWER,
+    RESIDUAL,
+    STALE,
+    TARGET,
+    WEAR,
+    G,
+    V,
+)
 from ampsolvers.matrix import Dense, Matrix, Sparse
 from ampsolvers.priors.base import Prior
 from ampsolvers.problem import Problem
@@ -52,7 +64,7 @@ class SweptState(Belief):
 
     @classmethod
     def of(cls, belief: Array, work: Workspace) -> Self:
-        misfit = work.books[:, MISFIT]
+        misfit = work.books[:, MISFIT] * work.books[:, POWER]
         return cls(belief[0], belief[1], misfit, belief[2], belief[3], belief, work)
 
     def take(self, cells: Array) -> Self:
@@ -77,22 +89,23 @@ class SwAMP(Iterative[SweptState]):
 
     #: Start from a high noise level and learn it down to delta. False is Algorithm 1 as printed.
     anneal: bool = True
-    refits: int = 4
-    cooling: float = 1.0
+    #: By default 4; 1 on a sign-blind channel, where a row amplifies its own echo within a sweep.
+    refits: int | None = None
 
     def validate(self) -> None:
         super().validate()
-        self.expect("refits", 1 <= self.refits <= 10**6, "from 1 to 10^6")
+        self.expect("refits", self.refits is None or self.refits >= 1, "at least 1")
 
     def check(self, prior: Prior, channel: Channel, sparse: bool, learn: Collection[str]) -> None:
         super().check(prior, channel, sparse, learn)
-        formula.address(prior)
+        formula.check(prior)
 
     def start(self, problem: Problem) -> SweptState:
         phi, cells = problem.matrix, len(problem)
         unit = np.sqrt(phi.row_power * problem.prior_power)
         gain = (phi.scale if isinstance(phi, Dense) else 1.0) / unit[:, 0]
-        fields, books = formula.fields(problem.prior, cells), np.zeros((cells, 5))
+        fields, books = formula.fields(problem.prior, cells), np.zeros((cells, 6))
+        books[:, POWER] = unit[:, 0] ** 2
         work = Workspace(*Workspace.allocate(phi, cells), books, fields, unit, gain, problem.y)
         belief = np.ones((4, cells, phi.n))
         belief[0], belief[1] = problem.first_guess(), problem.prior_variance
@@ -120,10 +133,10 @@ class SwAMP(Iterative[SweptState]):
         order = problem.rng.permutation(phi.n)
         if problem.channel.linear:
             _visit(problem, work, belief, order)
-            cooling = np.inf if "delta" in problem.learn else self.cooling
+            cooling = np.inf if "delta" in problem.learn else 1.0
             stale = sweep.renew(work.rows, work.books, 100 * phi.epsilon, cooling)
         else:
-            size = -(-phi.n // self.refits)
+            size = math.ceil(phi.n / (self.refits or (1 if problem.channel.sign_blind else 4)))
             for first in range(0, phi.n, size):
                 misfit = _refit(problem, work)
                 _visit(problem, work, belief, order[first : first + size])
@@ -161,17 +174,17 @@ def _recompute(phi: Matrix, work: Workspace, belief: Array) -> None:
 def _refit(problem: Problem, work: Workspace) -> Array:
     """Give each row the Gaussian factor that matches the channel here; return the misfit."""
     unit = work.unit
-    variance = np.abs(work.rows[:, V], dtype=float) + sweep.LEAST_NOISE
+    carried = np.abs(work.rows[:, V])
+    variance = np.maximum(carried, problem.least_variance / unit**2)
     omega = work.anchor - work.rows[:, RESIDUAL] * unit
     g, h = problem.channel.score(problem.y, omega, variance * unit**2)
     g, h = g * unit, h * unit**2
     if (h * variance).min() < -1e-6:
         # No Gaussian has a negative h. Only the mean of h matters at large N, and it equals ⟨g²⟩.
-        level = variance.mean(1, keepdims=True)
-        even = np.minimum(np.mean(g * g * variance, 1, keepdims=True), 1) / level
+        even = problem.channel.mean_precision(g, h, variance.mean(1, keepdims=True))
         h = np.where((h * variance).min(1, keepdims=True) < -1e-6, even, h)
     total = 1 / np.maximum(h, 1e-6 / (variance + variance.mean(1, keepdims=True)))
-    work.rows[:, DELTA] = np.maximum(total - variance, 1e-5 * variance)
+    work.rows[:, DELTA] = np.maximum(total - carried, 1e-5 * variance)
     work.rows[:, RESIDUAL] = residual = g * total
     work.anchor = omega + residual * unit
     return np.asarray(variance.mean(1) * np.maximum(np.vecdot(g, g) / (1 / total).sum(1), 1))

@@ -64,8 +64,8 @@ class VAMP(Iterative[VAMPState]):
         s = (phi.n - spectrum.size + noise * h.sum(1, keepdims=True)) / precision
 
         mean, variance = problem.prior.posterior(r, s)
-        slope = np.clip(variance.mean(1, keepdims=True) / s, 1e-12, 0.99)
         theta = self.theta if t else 1.0
+        slope = np.clip(variance.mean(1, keepdims=True) / s, 1e-12, 0.99)
         x_mean = state.x_mean + theta * ((mean - slope * r) / (1 - slope) - state.x_mean)
         x_variance = _blend(state.x_variance, s * slope / (1 - slope), theta)
         x_variance = np.maximum(x_variance, 1e-30 * problem.prior_power)
@@ -103,9 +103,10 @@ def _blend(old: Array, new: Array, theta: float) -> Array:
 
 def _from_channel(problem: Problem, omega: Array, V: Array) -> tuple[Array, Array]:
     """The channel's message about z, given the message N(omega, V) to it."""
+    V = np.maximum(V, problem.least_variance)
     g, h = problem.channel.score(problem.y, omega, V)
     mean_h = h.mean(1, keepdims=True)
     if (uneven := h.min(1, keepdims=True) * V < -1e-6).any():
-        mean_h = np.where(uneven, np.mean(g * g, 1, keepdims=True), mean_h)
+        mean_h = np.where(uneven, problem.channel.mean_precision(g, h, V), mean_h)
     mean_h = np.clip(mean_h * V, 1e-6, 1 - 1e-9) / V
     return omega + g / mean_h, 1 / mean_h - V

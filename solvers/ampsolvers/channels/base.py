@@ -51,6 +51,11 @@ class Channel(Component, ABC):
     def sample(self, z: Array, rng: np.random.Generator) -> Array:
         return self.output(z + self.delta**0.5 * rng.standard_normal(z.shape))
 
+    def mean_precision(self, g: Array, h: Array, V: Array) -> Array:
+        """⟨h⟩ of each row, kept positive. It estimates ⟨g²⟩ too, and is at most 1/V."""
+        least = np.minimum(np.mean(g * g, 1, keepdims=True), 0.1 / V)
+        return np.asarray(np.maximum(h.mean(1, keepdims=True), least))
+
     def possible(self, y: Array) -> Array:
         """Which entries of y this channel can produce."""
         low, high = self.interval or (np.inf, -np.inf)

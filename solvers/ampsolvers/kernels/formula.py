@@ -26,6 +26,16 @@ def address(prior: Prior) -> int:
     return int(_compiled(type(prior)).address)  # type: ignore[arg-type]
 
 
+def check(prior: Prior) -> None:
+    """Refuse a user's prior that does not compile."""
+    if not _is_built_in(type(prior)):
+        address(prior)
+
+
+def _is_built_in(prior: type[Prior]) -> bool:
+    return prior.posterior.__module__.startswith("ampsolvers.")
+
+
 def fields(stacked: Prior, cells: int) -> Array:
     """(cells, fields), the records that `posterior` reads."""
     return np.concatenate([*vars(stacked).values(), np.zeros((cells, 1))], axis=1)
@@ -49,7 +59,7 @@ def _compiled(prior: type[Prior]) -> Any:
     record = numba.from_dtype(np.dtype([(name, float) for name in names]))
     signature = _PAIR(record, types.float64, types.float64)
     options: dict[str, Any] = {"fastmath": {"contract"}}
-    if prior.__module__.startswith("ampsolvers."):
+    if _is_built_in(prior):
         return compile_cached(numba.cfunc, prior.posterior, signature, **options)
     for name in prior.posterior.__code__.co_names:
         _teach_special_function(name)

@@ -11,7 +11,7 @@ CONVERGED, STALLED = Status.CONVERGED.code, Status.STALLED.code
 LIMIT, DIVERGED = Status.ITERATION_LIMIT.code, Status.DIVERGED.code
 
 
-@kernel("boolean(f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:], f8[:, ::1], f8, i8, boolean)")
+@kernel("boolean(f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:], f8[:, ::1], f8, i8, boolean, boolean)")
 def judge(
     old: Array,
     new: Array,
@@ -20,6 +20,7 @@ def judge(
     memory: Array,
     tol: float,
     patience: int,
+    scale_blind: bool,
     last: bool,
 ) -> bool:
     """Give each finished cell a status code in `memory`; return whether there is any.
@@ -30,11 +31,14 @@ def judge(
     """
     finished = False
     for k in range(len(new)):
-        step = power = spread = 0.0
+        step = power = spread = along = 0.0
         for i in range(new.shape[1]):
             step += (new[k, i] - old[k, i]) ** 2
+            along += (new[k, i] - old[k, i]) * new[k, i]
             power += new[k, i] ** 2
             spread += variance[k, i]
+        if scale_blind and along**2 < 1e-4 * power**2:
+            step -= along**2 / power  # the data do not hold the norm, which creeps on for ever
         notes = memory[k]
         notes[IDLE] += 1
         if misfit[k] < 0.98 * notes[BEST_MISFIT]:
@@ -43,11 +47,14 @@ def judge(
             notes[BEST_STEP], notes[IDLE] = step, 0
         growth = max(misfit[k], notes[PREVIOUS]) / notes[FIRST]  # of two, as a cycle alternates
         notes[PREVIOUS] = misfit[k]
-        if not math.isfinite(power + spread + misfit[k]) or (tol > 0 and growth > 1e12):
+        never_better = notes[BEST_MISFIT] > 2 * notes[FIRST] and notes[IDLE] >= 30
+        if not math.isfinite(power + spread + misfit[k]):
+            notes[VERDICT] = DIVERGED
+        elif tol > 0 and (growth > 1e12 or never_better):
             notes[VERDICT] = DIVERGED
         elif tol > 0 and step <= tol * (tol * power + spread):
             notes[VERDICT] = DIVERGED if growth > 10 else CONVERGED
-        elif tol > 0 and 0 < patience <= notes[IDLE]:
+        elif tol > 0 and notes[IDLE] >= patience:
             notes[VERDICT] = DIVERGED if growth > 2 else STALLED
         elif last:
             notes[VERDICT] = DIVERGED if growth > 2 else LIMIT

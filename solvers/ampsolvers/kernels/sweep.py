@@ -14,7 +14,7 @@ from ampsolvers.kernels.simd import BYTES, fma, load, magnitude, prefetch, splat
 
 V, RESIDUAL, G, DELTA = range(4)  # of `rows`
 MEAN, VARIANCE, R, S = range(4)  # of `belief`, (4, cells, N)
-NOISE, TARGET, MISFIT, WEAR, STALE = range(5)  # of `books`, (cells, 5)
+NOISE, TARGET, MISFIT, WEAR, STALE, POWER = range(6)  # of `books`; POWER is the squared unit
 #: The least noise, in these units. It keeps 1/(Δ + V) finite in float32.
 LEAST_NOISE = 1e-24
 #: The least precision of a coordinate. A column of zeros then returns its prior.
