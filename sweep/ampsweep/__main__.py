@@ -1,0 +1,3 @@
+from ampsweep.cli.commands import main
+
+main()

@@ -1,0 +1,1 @@
+"""Datasets in, datasets out: success, boundaries, theory and finite-size scaling."""

@@ -1,0 +1,107 @@
+"""What `ampsweep run` does around the sweep itself."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from dask.utils import format_bytes, format_time
+
+import ampsweep
+from ampsolvers.component import InputError, require
+from ampsweep.cli import reports
+from ampsweep.execution.progress import Progress
+from ampsweep.execution.running import Sweep
+from ampsweep.spec import reading
+from ampsweep.spec.model import Cluster, Spec
+from ampsweep.store.results import Results, is_finished
+
+#: A longer table is left to `ampsweep boundary`.
+_MOST_ROWS = 200
+
+
+def load(
+    source: str,
+    settings: list[str],
+    file: Path | None,
+    workers: int | None,
+    scheduler: str | None,
+    dashboard: bool,
+) -> Spec:
+    require(workers is None or not (scheduler or file), "--workers runs locally; give it alone")
+    replaced: dict[str, Any] = {}
+    if file:
+        table = reading.read_toml(file)
+        replaced["cluster"] = table.get("cluster", table)
+    if scheduler:
+        replaced["cluster"] = {"address": scheduler}
+    if workers is not None:
+        replaced["cluster"] = Cluster(workers=workers).model_dump(exclude_unset=True)
+    return Spec.load(source, settings + ["cluster.dashboard=true"] * dashboard, **replaced)
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    if not (parts := re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)):
+        raise InputError(f"--shard must be I/N, such as 3/10, not {text!r}")
+    return int(parts[1]), int(parts[2])
+
+
+def figure_folder(store: str) -> Path:
+    path = Path(Path(store).name if "://" in store else store).expanduser()
+    path = path.resolve() if path.name in ("", "..") else path
+    return path.with_name(path.name.removesuffix(".zarr") + "-figures")
+
+
+def launch(spec: Spec, store: str, shard: tuple[int, int] | None) -> int:
+    sweep = Sweep(spec, shard=shard).run(store, Progress(show=True))
+    if not sweep.solved:
+        print("Every cell had been run already.")
+    if not shard:
+        _present(sweep.results, store, spec.formats, redraw=sweep.changed)
+    print(f"Store: {store}")
+    if sweep.failed:
+        reports.errors(sweep.results)
+        print(f"{sweep.failed:,} cells failed. The next run tries them again.")
+    return int(sweep.failed > 0)
+
+
+def _present(results: Results, store: str, formats: list[Any], *, redraw: bool) -> None:
+    """The sweep is done and stored, so trouble here is no failure of the run."""
+    study, ds, folder = results.study, results.to_dataset(), figure_folder(store)
+    if max(study.shape[1:-1], default=1) == 1:
+        reports.single_point(ds)
+        if not study.traces:
+            return
+    try:
+        if max(study.shape[1:-1], default=1) > 1:
+            edge = ampsweep.boundary(ds, theory=False)
+            if edge["critical"].size > _MOST_ROWS:
+                print(f"For the boundaries, run: ampsweep boundary {shlex.quote(store)}")
+            else:
+                reports.boundaries(ampsweep.boundary(ds))
+            if any(figure["kind"] == "scaling" for figure in study.figures or []):
+                reports.boundaries(ampsweep.extrapolate(ds))
+        if study.figures != [] and (redraw or not folder.exists()):
+            for file in ampsweep.plot(ds, folder, formats=formats):
+                print(f"Figure: {file}")
+    except InputError as error:
+        print(f"No figure: {error}. `ampsweep plot` can draw it from the store.")
+
+
+def rehearse(spec: Spec, store: str, shard: tuple[int, int] | None) -> int:
+    from ampsweep.execution import estimating
+    from ampsweep.store import access
+
+    sweep = Sweep(spec, shard=shard)
+    results = access.preview(store, sweep.study)
+    wanted = sweep.wanted(results)
+    todo = wanted & ~is_finished(results.status)
+    sizes = zip(sweep.study.dims, sweep.study.shape, strict=True)
+    print("Grid: " + " × ".join(f"{size:,} {dim}" for dim, size in sizes))
+    print(f"Cells: {np.count_nonzero(wanted):,}, of which {np.count_nonzero(todo):,} to run")
+    print(f"Memory: about {format_bytes(int(sweep.plan.memory))} for each worker", flush=True)
+    seconds = estimating.cpu_seconds(results.study, sweep.models, todo)
+    limit = "; a search runs a small part of this" * bool(spec.search)
+    print(f"CPU time: about {format_time(seconds)}, from a short pilot on this machine{limit}")
+    return 0

@@ -1,0 +1,132 @@
+"""Get a Dask client with workers: local ones, batch jobs, or someone else's."""
+
+import contextlib
+import importlib.util
+import logging
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.system
+import distributed
+from dask.utils import parse_bytes
+
+from ampsolvers import InputError
+from ampsolvers.component import require
+from ampsweep.execution.batching import Plan
+from ampsweep.execution.local_workers import LocalWorkers
+from ampsweep.spec.model import Cluster
+
+LOOPBACK = "127.0.0.1"
+#: Tasks are few and long, so Dask's profiler and memory manager have nothing to add.
+SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.worker.http.routes": [],
+    "distributed.admin.large-graph-warning-threshold": "1TB",
+    "distributed.admin.tick.limit": "1h",
+}
+
+
+@dataclass
+class Pool:
+    client: distributed.Client
+    #: How many workers to expect.
+    size: int
+    #: Call often: it replaces workers that have gone.
+    supervise: Callable[[], None] = lambda: None
+    #: The workers run this very installation, so they need no check.
+    trusted: bool = False
+
+
+def sized(settings: Cluster, plan: Plan) -> Cluster:
+    """Refuse a problem that a worker cannot hold, and choose the number of local workers."""
+    if settings.kind == "local":
+        memory = distributed.system.MEMORY_LIMIT
+        fit = max(int(memory // plan.memory), 1)
+        workers = settings.workers or min(dask.system.CPU_COUNT, fit)
+        plan.check_memory(memory / workers)
+        return settings.model_copy(update={"workers": workers})
+    if settings.kind == "scheduler":
+        require(settings.address, "cluster: a scheduler needs its address or scheduler file")
+        return settings
+    try:
+        memory = parse_bytes(settings.memory)
+    except ValueError:
+        raise InputError(f'cluster.memory must be like "16GB", not {settings.memory!r}') from None
+    plan.check_memory(memory / settings.cores)
+    return settings
+
+
+def check(settings: Cluster) -> None:
+    """Refuse a cluster that cannot be started here."""
+    submit = {"slurm": "sbatch", "pbs": "qsub", "sge": "qsub", "lsf": "bsub"}.get(settings.kind)
+    require(
+        not submit or shutil.which(submit),
+        f"cluster.kind is {settings.kind}, but there is no {submit} here; run on a login node, or "
+        "pass --workers N to run locally",
+    )
+    has_bokeh = not settings.dashboard or importlib.util.find_spec("bokeh")
+    require(has_bokeh, "the dashboard needs Bokeh: pip install bokeh")
+
+
+def borrowed(client: distributed.Client) -> Pool:
+    return Pool(client, max(sum(client.nthreads().values()), 1))
+
+
+@contextlib.contextmanager
+def start(settings: Cluster, store: str, say: Callable[[str], None]) -> Iterator[Pool]:
+    with contextlib.ExitStack() as stack:
+        if settings.kind == "scheduler":
+            yield borrowed(stack.enter_context(_connect(settings.address or "")))
+            return
+        local, workers = settings.kind == "local", settings.workers or 1
+        routes = {} if settings.dashboard else {"distributed.scheduler.http.routes": []}
+        stack.enter_context(dask.config.set(SETTINGS | routes))
+        crew: Any = None
+        options: dict[str, Any] = {"host": LOOPBACK, "n_workers": 0}
+        if local and workers == 1:  # a thread of this process: nothing to start, and no port
+            options |= {"n_workers": 1, "processes": False, "protocol": "inproc://"}
+            options |= {"threads_per_worker": 1, "memory_limit": 0}
+            options["worker_dashboard_address"] = f"{LOOPBACK}:0"
+        else:
+            if local:
+                crew = LocalWorkers(workers, SETTINGS)
+            else:
+                from ampsweep.execution.batch_jobs import BatchJobs  # dask-jobqueue loads slowly
+
+                crew = BatchJobs(settings, store)
+                options["host"], workers = crew.host, settings.jobs * settings.cores
+            stack.callback(crew.close)
+            # Other users of this machine can reach loopback too, so even local runs need a key.
+            options |= {"security": distributed.Security.temporary(), "protocol": "tls://"}
+        cluster = stack.enter_context(
+            distributed.LocalCluster(
+                dashboard_address=f"{LOOPBACK}:{8787 if settings.dashboard else 0}",
+                scheduler_kwargs={"dashboard": settings.dashboard, "allowed_failures": 1},
+                silence_logs=logging.CRITICAL,
+                **options,
+            )
+        )
+        client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
+        if settings.dashboard:
+            say(f"Dashboard: http://{LOOPBACK}:{cluster.scheduler.http_server.port}/status")
+        if crew is None:
+            yield Pool(client, 1, trusted=True)
+            return
+        stack.callback(crew.close)  # before the scheduler, which would wait for their tasks
+        crew.connect(client, options["security"], say)
+        yield Pool(client, workers, crew.supervise, trusted=True)
+
+
+def _connect(address: str) -> distributed.Client:
+    is_file = "://" not in address and (Path(address).is_file() or ":" not in address)
+    require(not is_file or Path(address).is_file(), f"there is no scheduler file {address}")
+    target = {"scheduler_file" if is_file else "address": address}
+    try:
+        return distributed.Client(**target, set_as_default=False, timeout=15)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"cannot connect to the scheduler at {address}: {error}") from None

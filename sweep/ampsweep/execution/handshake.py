@@ -1,0 +1,19 @@
+"""Do a worker and the client run the same code? A job runs this module before its workers start."""
+
+import sys
+
+import ampsweep
+from ampsweep.spec.study import numerics
+
+
+def identity() -> str:
+    python = "{}.{}".format(*sys.version_info)
+    return f"ampsweep {ampsweep.__version__} (numerics {numerics()}) on Python {python}"
+
+
+def complaint(theirs: str, ours: str) -> str:
+    return f"a worker has {theirs}, but this run has {ours}; install the same on all nodes"
+
+
+if __name__ == "__main__" and identity() != sys.argv[1]:
+    sys.exit(complaint(identity(), sys.argv[1]))

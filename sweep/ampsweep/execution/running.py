@@ -1,0 +1,187 @@
+"""Run a study from end to end."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ampsolvers import Status
+from ampsolvers.component import Array, require
+from ampsweep.analysis import reference
+from ampsweep.errors import Interrupted
+from ampsweep.execution import clusters, dispatching, searching
+from ampsweep.execution.batching import Plan
+from ampsweep.execution.evaluating import Work
+from ampsweep.execution.progress import Progress
+from ampsweep.spec.model import Cluster, Spec
+from ampsweep.spec.models import Models
+from ampsweep.spec.resolving import resolve
+from ampsweep.spec.study import Study
+from ampsweep.store import access
+from ampsweep.store.lease import Lease
+from ampsweep.store.location import Location
+from ampsweep.store.results import Results, is_finished
+from ampsweep.store.zarr_format import Store
+
+if TYPE_CHECKING:
+    import xarray
+
+_FLUSH_SECONDS = 2.0
+
+
+def run(
+    spec: Spec | str | os.PathLike[str],
+    store: access.Where,
+    *,
+    workers: int | None = None,
+    client: Any = None,
+    shard: tuple[int, int] | None = None,
+    progress: bool = True,
+) -> "xarray.Dataset":
+    """Run the cells of `spec` that `store` lacks, and return all that the store then holds.
+
+    Args:
+        spec: A Spec, a TOML file, or the name of a bundled pipeline.
+        store: A folder or an fsspec URL. An existing store is resumed or extended.
+        workers: Run on this many local workers, whatever cluster the spec describes.
+        client: Run on your own `distributed.Client`, which is left running.
+        shard: (I, N): run only the I-th of N parts, to be joined by `merge`.
+        progress: Report progress on standard error.
+    """
+    spec = spec if isinstance(spec, Spec) else Spec.load(spec)
+    if workers is not None:
+        spec = spec.model_copy(update={"cluster": Cluster(workers=workers)})
+    outcome = Sweep(spec, client, shard).run(store, Progress(show=progress))
+    if outcome.failed:
+        message = f"{outcome.failed:,} cells raised an error; see `ampsweep status {store}`"
+        warnings.warn(message, stacklevel=2)
+    return outcome.results.to_dataset()
+
+
+class Sweep:
+    """A checked spec, ready to run. Making one writes nothing."""
+
+    results: Results
+
+    def __init__(self, spec: Spec, client: Any = None, shard: tuple[int, int] | None = None):
+        self.study: Study
+        self.models: Models
+        self.study, self.models = resolve(spec)
+        self.plan = Plan(self.study, self.models)
+        self._client, self._shard, self._settings = client, shard, spec.cluster
+        if shard:
+            require(
+                shard[1] >= 1 and 0 <= shard[0] <= shard[1],
+                f"shard {shard[0]}/{shard[1]} must be I/N with I from 1 to N, or from 0 to N − 1",
+            )
+            require(not spec.search, "a search cannot be sharded: each round needs the last")
+            if spec.cluster.kind != "local":  # a shard is itself a job
+                self._settings = Cluster()
+        if client is None:
+            self._settings = clusters.sized(self._settings, self.plan)
+        #: The cells that this run solved, and how many of them raised.
+        self.solved = self.failed = 0
+        #: Does the store differ from what it was?
+        self.changed = False
+        self._pool: clusters.Pool | None = None
+        self._dispatcher: dispatching.Dispatcher | None = None
+        self._signal: int | None = None
+
+    def wanted(self, results: Results) -> Array:
+        """Which cells of a store's grid are this run's."""
+        return results.cells_of(self.study, self._shard and self.plan.shard(*self._shard))
+
+    def run(self, where: access.Where, progress: Progress) -> "Sweep":
+        study = replace(self.study, thresholds=reference.recorded(self.study, self.models))
+        if self._client is None:
+            clusters.check(self._settings)
+        self._where, self._progress = Location.of(where), progress
+        with self._catching_signals(), contextlib.ExitStack() as self._stack:
+            theirs = self._client is not None or self._settings.kind == "scheduler"
+            if theirs and not self._where.holds_store():
+                self._start_pool()  # it can refuse, and then nothing is written
+            self._store: Store
+            self._lease: Lease
+            with access.writing(where, study) as (self._store, self._lease):
+                self.results, self._flushed = self._store.results, time.monotonic()
+                self.changed = self._store.is_new
+                self._work = Work(self.results.study, self.models)
+                self._plan = Plan(self.results.study, self.models)
+                try:
+                    with progress:
+                        self._fill(self.wanted(self.results))
+                finally:
+                    self._flush()
+        return self
+
+    def _fill(self, wanted: Array) -> None:
+        if not self.study.search:
+            self._compute(wanted)
+            return
+        asked = tried = np.zeros_like(wanted)
+        for asked in searching.rounds(self.results, wanted, **self.study.search):
+            self._compute(asked & ~tried)
+            tried = asked
+        cells = np.flatnonzero(wanted & ~asked & (self.results.status == Status.PENDING.code))
+        self._store.record(cells, {"status": np.array(Status.SKIPPED.code)})
+
+    def _compute(self, wanted: Array) -> None:
+        todo = wanted & ~is_finished(self.results.status)
+        if not todo.any():
+            return
+        if self._dispatcher is None:
+            pool = self._pool or self._start_pool()
+            self._dispatcher = dispatching.Dispatcher(pool, self._plan, self._deliver, self._tick)
+            self._stack.enter_context(self._dispatcher.serving(self._work))
+        self._progress.expect(int(todo.sum()), self._plan.cost(np.flatnonzero(todo)))
+        self._dispatcher.compute(todo)
+
+    def _start_pool(self) -> clusters.Pool:
+        if self._client is not None:
+            self._pool = clusters.borrowed(self._client)
+        else:
+            starting = clusters.start(self._settings, self._where.path, self._progress.say)
+            self._pool = self._stack.enter_context(starting)
+        if not self._pool.trusted:
+            dispatching.check_workers(self._pool, self.plan)
+        return self._pool
+
+    def _deliver(self, cells: Array, values: dict[str, Array]) -> None:
+        self._store.record(cells, values)
+        self.solved, self.changed = self.solved + cells.size, True
+        self.failed += int(np.count_nonzero(values["status"] == Status.ERROR.code))
+        self._progress.advance(cells.size, self._plan.cost(cells))
+
+    def _tick(self) -> None:
+        if self._signal:
+            raise Interrupted(self._signal)
+        if time.monotonic() - self._flushed > _FLUSH_SECONDS:
+            self._flush()
+        self._progress.tick()
+
+    def _flush(self) -> None:
+        self._lease.check()
+        self._store.flush()
+        self._flushed = time.monotonic()
+
+    @contextlib.contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        """The first Ctrl-C or SIGTERM waits for a safe moment. A second one does not."""
+
+        def note(number: int, _: object) -> None:
+            if self._signal:
+                raise Interrupted(number)
+            self._signal = number
+
+        with contextlib.ExitStack() as restore:
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    restore.callback(signal.signal, number, signal.signal(number, note))
+            yield

@@ -1,0 +1,70 @@
+"""Adaptive search: spend trials on the two points that straddle each boundary.
+
+Each round's cells follow from the results of the cells asked for so far, and from nothing else.
+So the search is the same with any number of workers, and a resumed one replays its stored rounds.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ampsolvers.component import Array
+from ampsweep.analysis import transition
+from ampsweep.store.results import Results, is_finished, succeeded
+
+_COARSE_POINTS, _COARSE_TRIALS = 9, 3
+#: Fewer trials than this give an interval too noisy to stop on.
+_LEAST_TRIALS = 30
+
+
+def rounds(results: Results, wanted: Array, along: str, precision: float) -> Iterator[Array]:
+    """Masks of cells, within `wanted`. Each must have been run before the next is asked for."""
+    study = results.study
+    axis = study.dims.index(along)
+
+    def by_line(array: Array) -> Array:
+        return np.moveaxis(array, axis, -2).reshape(-1, study.shape[axis], study.trials)
+
+    allowed = by_line(wanted)
+    points, trials = np.flatnonzero(allowed.any((0, 2))), np.count_nonzero(allowed.any((0, 1)))
+    x = np.array(study.axes[along], dtype=float)[points]
+    coarse = np.unique(np.linspace(0, x.size - 1, _COARSE_POINTS).round().astype(int))
+    asked, used = np.zeros_like(allowed), np.zeros(len(allowed), int)
+    requests = {int(line): (coarse, 1) for line in np.flatnonzero(allowed.any((1, 2)))}
+    while requests:
+        for line, (chosen, count) in requests.items():
+            asked[line, points[chosen], used[line] : min(used[line] + count, trials)] = True
+            used[line] += count
+        moved = np.moveaxis(wanted, axis, -2).shape
+        yield np.moveaxis(asked.reshape(moved), -2, axis).copy()
+
+        lines = np.array(list(requests))
+        part = np.ix_(lines, points, np.arange(min(used[lines].max(), trials)))
+        seen = asked[part] & is_finished(by_line(results.status)[part])
+        won = by_line(succeeded(results.arrays, study.discrete, study.success))[part]
+        fit = transition.locate(x, won, seen)
+        requests = {}
+        for at, line in enumerate(lines.tolist()):
+            if used[line] < trials and (request := _next(x, fit, at, used[line], precision)):
+                requests[line] = (coarse, 1) if request[0].size == 0 else request
+
+
+def _next(
+    x: Array, fit: transition.Transition, line: int, used: int, precision: float
+) -> tuple[Array, int] | None:
+    """The points and the number of trials of a line's next round. No points means look afresh."""
+    centre, reach = fit.critical[line], (fit.upper[line] - fit.lower[line]) / 2
+    if np.isnan(centre):
+        return (np.array([], int), 1) if used < _COARSE_TRIALS or 3 < used < 12 else None
+    if reach <= precision and used >= _LEAST_TRIALS:
+        return None
+    # At ±0.4 widths the success rates are 30% and 70%: 85% as telling about the boundary as 50%
+    # is, and they give the slope that its interval needs.
+    offset = (0.4 if fit.reason[line] == "" else 1 / 6) * fit.width[line]
+    above = int(np.clip(np.searchsorted(x, centre), 1, x.size - 1))
+    low = min(int(np.abs(x - (centre - offset)).argmin()), above - 1)
+    high = max(int(np.abs(x - (centre + offset)).argmin()), above)
+    if fit.reason[line] != "" and high - low == 1 and used >= 3 * _LEAST_TRIALS:
+        return None  # the step is sharper than the axis; more trials cannot narrow it
+    needed = used * ((reach / precision) ** 2 - 1) if used >= _LEAST_TRIALS else np.inf
+    return np.array([low, high]), int(np.clip(0.7 * needed, 1 + used // 25, 1 + used // 3))

@@ -1,0 +1,175 @@
+"""The spec as the user writes it."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from ampsolvers import catalog
+from ampsolvers.component import InputError
+from ampsweep.spec import reading
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | Path | dict) else value
+
+
+def _name(value: object) -> object:
+    return value.strip().casefold() if isinstance(value, str) else value
+
+
+Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+Listed = BeforeValidator(_as_list)
+Name = BeforeValidator(_name)
+Format = Annotated[Literal["png", "pdf", "svg"], Name]
+
+
+class Table(pydantic.BaseModel):
+    """A table whose keys may be in any case, with - or _, and whose errors are InputErrors."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def __init__(self, /, **data: Any) -> None:
+        what = f"key in {type(self).__name__.lower()}"
+        try:
+            super().__init__(**known_keys(data, type(self).model_fields, what))
+        except pydantic.ValidationError as invalid:
+            error = invalid.errors()[0]
+            key = ".".join(str(part) for part in error["loc"] if str(part).isidentifier())
+            if isinstance(inner := error.get("ctx", {}).get("error"), InputError):
+                raise InputError(f"{key}: {inner}") from None
+            if error["type"] == "missing":
+                raise InputError(f"the key {key} is missing; add it") from None
+            message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            raise InputError(f"{key}: {message}, not {error['input']!r}") from None
+
+
+def known_keys(table: Mapping[str, Any], known: Iterable[str], what: str) -> dict[str, Any]:
+    """`table` with its keys spelt as in `known`."""
+    names, renamed = {key: key for key in known}, {}
+    for given, value in table.items():
+        if (key := catalog.look_up(given, names, what)) in renamed:
+            raise InputError(f"the key {key} is given twice; remove one")
+        renamed[key] = value
+    return renamed
+
+
+class Search(Table):
+    """Spend trials only where the boundary is uncertain. `trials` is then an upper limit."""
+
+    along: Annotated[str, Name] = "alpha"
+    #: The wanted half-width of the 95% interval.
+    precision: float = Field(gt=0)
+
+
+Kind = Literal[
+    "phase", "boundary", "regions", "success", "error", "time", "traces", "scaling", "stability"
+]
+
+
+class Figure(Table):
+    kind: Annotated[Kind, Name]
+    #: The file's name, without a suffix. By default, the kind.
+    name: str | None = Field(None, pattern=r"^\w[\w .-]{0,99}$")
+    x: Annotated[str | None, Name] = None
+    y: Annotated[str | None, Name] = None
+    variable: Annotated[Literal["mse", "nmse", "support_error", "iterations", "seconds"], Name] = (
+        "mse"
+    )
+    average: Annotated[Literal["mean", "median", "db"], Name] = "median"
+    #: A solver option whose best value is chosen with the truth. The figure says so.
+    best_over: Annotated[str | None, Name] = None
+    #: Draw only these values of some axes.
+    where: dict[str, Any] = {}
+
+
+class Cluster(Table):
+    kind: Annotated[Literal["local", "slurm", "pbs", "sge", "lsf", "scheduler"], Name] = "local"
+    #: local: the number of processes. By default, the cores, or as many as fit in memory.
+    workers: Whole | None = Field(None, ge=1, le=1024)
+    #: scheduler: the address or scheduler file of a running Dask scheduler.
+    address: str | None = None
+    #: Batch systems: `jobs` jobs at once, each with `cores` workers that share `memory`.
+    jobs: Whole = Field(1, ge=1, le=10_000)
+    cores: Whole = Field(1, ge=1, le=1024)
+    memory: str = "4GB"
+    walltime: str = Field("01:00:00", pattern=r"^[\d:-]+$")
+    queue: str | None = Field(None, pattern=r"^[\w.,@:/-]+$")
+    account: str | None = Field(None, pattern=r"^[\w.,@:/-]+$")
+    #: Extra directives, and shell lines that run before the workers start. Both are code.
+    directives: Annotated[list[str], Listed] = []
+    prologue: Annotated[list[str], Listed] = []
+    #: The name by which jobs reach this machine, or the network interface that all use.
+    host: str | None = None
+    interface: str | None = Field(None, pattern=r"^[\w.:-]+$")
+    #: A folder that all nodes see, for the run's key and the jobs' logs.
+    folder: Path | None = None
+    #: Serve Dask's dashboard, on loopback.
+    dashboard: bool = False
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _kind_follows_from_keys(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if "kind" not in data and (batch := sorted({"jobs", "queue", "walltime"} & data.keys())):
+            raise InputError(f'{batch[0]} needs a batch system; add kind = "slurm"')
+        return {"kind": "scheduler", **data} if data.get("address") else data
+
+
+class Spec(Table):
+    """A study. docs/spec.md describes every key."""
+
+    description: str = ""
+    seed: Whole = Field(0, ge=0, lt=2**63)
+    trials: Whole = Field(20, ge=1)
+    solvers: Annotated[list[str | dict[str, Any]], Listed] = Field(min_length=1)
+    problem: dict[str, Any]
+    #: A trial succeeds if its nmse is below this. For a discrete prior, if it is exact.
+    success: float = Field(1e-4, gt=0)
+    #: How many iterations' errors to keep; true for all, up to 1000.
+    traces: bool | Annotated[int, Field(ge=0)] = False
+    search: Search | None = None
+    #: By default, the figure that suits the axes.
+    figures: Annotated[list[Figure], Listed] | None = None
+    formats: Annotated[list[Format], Listed] = ["png"]
+    plugins: Annotated[list[Path], Listed] = []
+    cluster: Cluster = Cluster()
+
+    @pydantic.field_validator("figures", mode="before")
+    @classmethod
+    def _a_name_is_a_kind(cls, figures: Any) -> Any:
+        figures = _as_list(figures)
+        if not isinstance(figures, list):
+            return figures
+        return [{"kind": each} if isinstance(each, str) else each for each in figures]
+
+    @classmethod
+    def load(
+        cls, source: str | os.PathLike[str], settings: Iterable[str] = (), **replaced: Any
+    ) -> Self:
+        """Read a TOML file or a bundled pipeline.
+
+        `replaced` takes the place of whole keys. `settings`, such as "rho=0.3", come after that.
+        """
+        file = reading.locate(source)
+        table = reading.read_toml(file)
+        if "problem" not in map(catalog.canonical, table):
+            raise InputError(f"{file} has no [problem] table; `ampsweep new` writes an example")
+        table = known_keys(table, cls.model_fields, "key in spec") | replaced
+        if isinstance(problem := table["problem"], dict):
+            for key, value in problem.items():
+                if catalog.canonical(key) == "path" and isinstance(value, str):
+                    problem[key] = str(file.parent / Path(value).expanduser())
+        for setting in settings:
+            reading.override(table, setting, cls.model_fields)
+        spec = cls(**table)
+        plugins = [file.parent / path.expanduser() for path in spec.plugins]
+        return spec.model_copy(update={"plugins": plugins})

@@ -1,0 +1,247 @@
+"""Check a Spec in full, before anything is written, and turn it into a Study."""
+
+import dataclasses
+import itertools
+import math
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ampsolvers import InputError, catalog, learning
+from ampsolvers.component import is_number, require
+from ampsweep.spec import matrix_file, values
+from ampsweep.spec.cells import assumptions, rows
+from ampsweep.spec.model import Spec, known_keys
+from ampsweep.spec.models import KINDS, Models, field_names
+from ampsweep.spec.study import Study, numerics
+
+DEFAULTS = {"matrix": "gaussian", "prior": "gauss-bernoulli", "channel": "awgn"}
+MOST_N = 10**8
+_RESERVED = {"n", "alpha", "solver", "trial", "iteration", "name", "method", "learn", *DEFAULTS}
+_RESERVED |= {"mse", "nmse", "support_error", "iterations", "seconds", "status", "message"}
+
+
+def resolve(spec: Spec) -> tuple[Study, Models]:
+    problem, models = _problem(spec, Models.of(spec.plugins))
+    solvers: dict[str, dict[str, Any]] = {}
+    for entry in spec.solvers:
+        label, options = _solver(entry, problem, models)
+        require(label not in solvers, f"two solvers are called {label!r}; give one another name")
+        solvers[label] = options
+    traces = spec.traces
+    if traces is True:
+        limits = [_all(options.get("max_iter", 1)) for options in solvers.values()]
+        traces = min(max(map(max, limits)), 1000)
+    study = Study(
+        seed=spec.seed,
+        trials=spec.trials,
+        problem=problem,
+        solvers=solvers,
+        traces=int(traces),
+        numerics=numerics(),
+        digests=_digests(problem, solvers.values(), models),
+        keys={kind: field_names(models.find(kind, problem[kind])) for kind in DEFAULTS},
+        discrete=models.find("prior", problem["prior"]).discrete,
+        success=spec.success,
+        search=spec.search and spec.search.model_dump(),
+        figures=spec.figures and [each.model_dump(exclude_unset=True) for each in spec.figures],
+    )
+    study.check_size()
+    _check_axes(study)
+    _check_problem(study, models)
+    for label, options in solvers.items():
+        _check_solver(label, problem | options, models)
+    return study, models
+
+
+def _all(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def combinations(table: Mapping[str, Any], keys: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """`table` at every combination of the axes among `keys`, and at the start of the others."""
+    first = {key: _all(value)[0] for key, value in table.items()}
+    keys = [key for key in keys if key in table]
+    for chosen in itertools.product(*(_all(table[key]) for key in keys)):
+        yield first | dict(zip(keys, chosen, strict=True))
+
+
+def _pop(table: dict[str, Any], key: str, default: Any = None) -> Any:
+    given = [old for old in table if catalog.canonical(old) == catalog.canonical(key)]
+    require(len(given) < 2, f"the key {key} is given twice; remove one")
+    return table.pop(given[0]) if given else default
+
+
+def _types(component: Any, prefix: str = "") -> dict[str, Any]:
+    hints = typing.get_type_hints(component)
+    return {prefix + key: hints[key] for key in field_names(component)}
+
+
+def _fill(table: dict[str, Any], component: Any, owner: str) -> None:
+    """Add the component's defaults."""
+    for field in dataclasses.fields(component):
+        if field.name not in table:
+            missing = field.default is dataclasses.MISSING
+            require(not missing, f"{component.name} needs the key {field.name}; add it to {owner}")
+            table[field.name] = values.parse(
+                field.name, field.default, _types(component)[field.name]
+            )
+
+
+def _problem(spec: Spec, models: Models) -> tuple[dict[str, Any], Models]:
+    given = dict(spec.problem)
+    for key in given:
+        misplaced = catalog.canonical(key) in Spec.model_fields
+        require(not misplaced, f"{key} is inside [problem]; move it above that line")
+    chosen = {}
+    for kind, default in DEFAULTS.items():
+        name = _pop(given, kind, default)
+        require(isinstance(name, str), f"{kind} takes one name; use a run for each")
+        chosen[kind] = models.find(kind, name)
+    types: dict[str, Any] = {"n": int, "alpha": float}
+    for component in chosen.values():
+        for key in field_names(component):
+            taken = key in types or key in _RESERVED
+            require(not taken, f"{component.name} has a field {key}, a name in use; rename it")
+        types |= _types(component)
+    names = ", ".join(f"{kind} {component.name}" for kind, component in chosen.items())
+    given = known_keys(given, types, f"key in [problem] (with {names}):")
+    if spec.search and isinstance(axis := given.get(spec.search.along), dict):
+        given[spec.search.along] = _with_steps(axis, spec.search.precision)
+    if isinstance(given.get("path"), Path):
+        given["path"] = str(given["path"])
+    problem = {key: values.parse(key, value, types[key]) for key, value in given.items()}
+    for component in chosen.values():
+        _fill(problem, component, "[problem]")
+    if chosen["matrix"].name == "file":
+        models = Models(models.plugins, matrix_file.load(Path(problem["path"])))
+        m, n = models.matrix.shape
+        problem = {"n": n, "alpha": values.canonical_float(m / n)} | problem
+        problem["path"] = Path(problem["path"]).name
+    for key in ("n", "alpha"):
+        require(key in problem, f"the key {key} is missing; add it to [problem]")
+    return problem | {kind: component.name for kind, component in chosen.items()}, models
+
+
+def _with_steps(axis: dict[str, Any], precision: float) -> dict[str, Any]:
+    """A searched range needs no `steps`: a round spacing no wider than the precision will do."""
+    start, stop = axis.get("from"), axis.get("to")
+    if "steps" in axis or not (is_number(start) and is_number(stop)):
+        return axis
+    spacing = 2.0 ** math.floor(math.log2(precision / 0.01)) * 0.01  # nested as precision tightens
+    return axis | {"steps": max(math.ceil(abs(axis["to"] - axis["from"]) / spacing - 1e-9), 2) + 1}
+
+
+def _solver(entry: Any, problem: dict[str, Any], models: Models) -> tuple[str, dict[str, Any]]:
+    given = dict(entry) if isinstance(entry, dict) else {"method": entry}
+    label, method = _pop(given, "name"), _pop(given, "method")
+    require(method or label, 'a solver needs a method: { name = "patient", method = "swamp" }')
+    solver = models.find("solver", method or label)
+    label = label if method and label is not None else solver.name
+    printable = isinstance(label, str) and label.isprintable() and 0 < len(label.strip()) <= 100
+    require(printable, f"a solver's name must be one line of 1 to 100 characters, not {label!r}")
+    options: dict[str, Any] = {"method": solver.name}
+    try:
+        learn, prior = _pop(given, "learn", False), models.find("prior", problem["prior"])
+        if assumed := _pop(given, "assumed_prior"):
+            prior = models.find("prior", assumed)
+            options["assumed_prior"] = prior.name
+        types = _types(solver) | _types(prior, "assumed_")
+        types |= _types(models.find("channel", problem["channel"]), "assumed_")
+        for key in field_names(solver):
+            taken = key in problem or key in _RESERVED
+            require(not taken, f"its field {key} has a name in use; rename it")
+        given = known_keys(given, [*types, "learn", "assumed_prior"], "option")
+        options |= {key: values.parse(key, value, types[key]) for key, value in given.items()}
+        _fill(options, solver, "its table")
+        for field in dataclasses.fields(prior):
+            known = {field.name, f"assumed_{field.name}"} & (problem | options).keys()
+            needed = field.default is dataclasses.MISSING
+            require(known or not needed, f"{prior.name} needs assumed_{field.name}; add it")
+        require(isinstance(learn, bool | str | list), "learn must be true, or a list of names")
+        if learn:
+            told = assumptions(models, next(combinations(problem | options, [])))
+            options["learn"] = " ".join(sorted(learning.resolve(learn, *told)))
+    except InputError as error:
+        raise InputError(f"solver {label}: {error}") from None
+    return label, options
+
+
+def _digests(
+    problem: dict[str, Any], solvers: Iterable[dict[str, Any]], models: Models
+) -> dict[str, str]:
+    used = {(kind, problem[kind]) for kind in DEFAULTS}
+    for options in solvers:
+        used |= {("solver", options["method"]), ("prior", options.get("assumed_prior"))}
+    digests = {
+        f"plug-in file of {kind} {name}": plugin.digest
+        for plugin, kind in itertools.product(models.plugins, KINDS)
+        for name in plugin.classes(kind)
+        if (kind, name) in used
+    }
+    if models.matrix is not None:
+        digests["matrix file"] = matrix_file.digest(models.matrix)
+    return digests
+
+
+def _check_axes(study: Study) -> None:
+    for label, options in study.solvers.items():
+        for key, value in options.items():
+            same = not isinstance(value, list) or value == study.axes[key]
+            require(same, f"{label} and another solver sweep {key} differently; give one list")
+    if study.search:
+        along = study.search["along"]
+        require(
+            along in study.problem and len(study.axes.get(along, ())) > 2,
+            f"search: along = {along!r} must be a range in [problem], such as "
+            f"{along} = {{ from = 0.1, to = 0.9 }}",
+        )
+    for figure in study.figures or []:
+        # A key need not be swept yet: --set may have narrowed it, or a later run may widen it.
+        keys = {key: key for table in (study.problem, *study.solvers.values()) for key in table}
+        for key in [*map(figure.get, ("x", "y", "best_over")), *figure.get("where", ())]:
+            catalog.look_up(key or "solver", keys | {"solver": ""}, "axis in figures")
+        require(study.traces or figure["kind"] != "traces", "figures: traces needs traces = true")
+
+
+def _check_problem(study: Study, models: Models) -> None:
+    problem, sizes = study.problem, _all(study.problem["n"])
+    require(
+        1 <= sizes[0] <= sizes[-1] <= MOST_N, f"n must be from 1 to {MOST_N:,}, not {problem['n']}"
+    )
+    alphas, n = _all(problem["alpha"]), sizes[0]
+    require(alphas[-1] * sizes[-1] <= MOST_N, f"alpha × n must be at most {MOST_N:,}; lower alpha")
+    require(
+        alphas[0] > 0 and rows(alphas[0], n) >= 1,
+        f"alpha = {alphas[0]} gives no measurements at n = {n}; raise alpha or n",
+    )
+    for at in combinations(problem, study.keys["prior"]):
+        density = models.build("prior", problem["prior"], at).density()
+        require(
+            round(density * n) >= 1,
+            f"rho = {density:.6g} gives no non-zero entries at n = {n}; raise rho or n",
+        )
+    for at in combinations(problem, study.keys["channel"]):
+        models.build("channel", problem["channel"], at)
+    for at in combinations(problem, ["n", *study.keys["matrix"]]):
+        for alpha in (alphas[0], alphas[-1]):
+            models.build("matrix", problem["matrix"], at).check(rows(alpha, at["n"]), at["n"])
+
+
+def _check_solver(label: str, table: dict[str, Any], models: Models) -> None:
+    ensemble, method = (
+        models.find("matrix", table["matrix"]),
+        models.find("solver", table["method"]),
+    )
+    own = [*field_names(method), *(key for key in table if key.startswith("assumed_"))]
+    try:
+        for at in combinations(table, own):
+            solver = models.build("solver", method.name, at)
+            solver.check(*assumptions(models, at), ensemble.sparse, at.get("learn", "").split())
+        require(
+            ensemble.uniform or not method.uniform_only,
+            f"it needs entries of one variance, unlike those of {ensemble.name}; use gamp or swamp",
+        )
+    except InputError as error:
+        raise InputError(f"solver {label}: {str(error).removeprefix(f'solver {label} ')}") from None

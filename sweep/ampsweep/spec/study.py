@@ -1,0 +1,168 @@
+"""A spec with every default filled in and every range expanded. It is data, and names no code."""
+
+import functools
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ampsolvers.component import InputError, require
+
+#: Raise this with any change that alters the instances drawn or a solver's results. Stores with
+#: another value still open, but new cells are not mixed into them.
+NUMERICS = 1
+MOST_CELLS = 20_000_000
+MOST_TRACE_VALUES = 200_000_000
+
+
+@functools.cache
+def numerics() -> str:
+    """Names what determines a cell's values: our algorithms, and NumPy's random streams."""
+    rng = np.random.default_rng([1, 2])
+    draws = [rng.standard_normal(64, dtype=np.float32), rng.standard_normal(64), rng.random(8)]
+    draws += [rng.permutation(16), rng.integers(0, 99, 8), rng.geometric(0.1, 8)]
+    stream = np.concatenate(draws).astype("<f4").tobytes()
+    return f"{NUMERICS}-{hashlib.sha256(stream).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True)
+class Study:
+    """In `problem` and in each solver's options, a list is an axis and anything else is fixed."""
+
+    seed: int
+    trials: int
+    problem: dict[str, Any]
+    #: By label: `method`, and its options.
+    solvers: dict[str, dict[str, Any]]
+    traces: int
+    numerics: str
+    #: The SHA-256 of each plug-in component's file, and of the matrix if it came from a file.
+    digests: dict[str, str]
+    #: The keys of the prior, the channel and the matrix.
+    keys: dict[str, list[str]]
+    discrete: bool
+    # The rest shapes only the analysis, so a later spec may change it.
+    success: float = 1e-4
+    search: dict[str, Any] | None = None
+    figures: list[dict[str, Any]] | None = None
+    #: The thresholds of a plug-in prior or channel, so that its figures need none of its code.
+    thresholds: dict[str, list[float | None]] = field(default_factory=dict)
+
+    @cached_property
+    def axes(self) -> dict[str, list[Any]]:
+        """Every dimension but `trial`, in order."""
+        tables = self.problem, *self.solvers.values()
+        swept = {k: v for table in tables for k, v in table.items() if isinstance(v, list)}
+        return {"solver": list(self.solvers), **dict(sorted(swept.items()))}
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return (*self.axes, "trial")
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return (*map(len, self.axes.values()), self.trials)
+
+    def check_size(self) -> None:
+        cells, sizes = math.prod(self.shape), dict(zip(self.dims, self.shape, strict=True))
+        require(
+            cells <= MOST_CELLS,
+            f"the grid {sizes} has {cells:,} cells, and a store holds {MOST_CELLS:,}; "
+            "use fewer values or trials, or split the study",
+        )
+        require(
+            cells * self.traces <= MOST_TRACE_VALUES,
+            f"traces of {self.traces} iterations in {cells:,} cells pass the limit of "
+            f"{MOST_TRACE_VALUES:,} values; give traces a smaller number, or use fewer cells",
+        )
+
+    def values(self, label: str, key: str) -> list[Any] | None:
+        """The values of `key` that solver `label` runs at, or None if it ignores that key."""
+        table = self.problem if key in self.problem else self.solvers[label]
+        if key not in table:
+            return None
+        return table[key] if isinstance(table[key], list) else [table[key]]
+
+    def to_json(self) -> str:
+        data = {key: getattr(self, key) for key in self.__dataclass_fields__}
+        solvers = [{"name": label, **options} for label, options in self.solvers.items()]
+        return json.dumps(data | {"solvers": solvers})
+
+    @staticmethod
+    def from_attrs(attrs: Mapping[Any, Any]) -> "Study":
+        return _parse(attrs["spec"])
+
+    def union(self, new: "Study") -> "Study":
+        """The study that holds both grids. Refuses if one cell could mean two things."""
+        differences = [
+            f"{key}: {old!r} in the store, {now!r} now"
+            for key in ("seed", "traces")
+            if (old := getattr(self, key)) != (now := getattr(new, key))
+        ]
+        if self.numerics != new.numerics:
+            differences.append(
+                f"the numbers that this release of ampsweep and NumPy gives (numerics "
+                f"{new.numerics}) are not those of the store ({self.numerics})"
+            )
+        differences += [
+            f"the contents of the {name} have changed"
+            for name, digest in self.digests.items()
+            if new.digests.get(name, digest) != digest
+        ]
+        problem = _join(self.problem, new.problem, "problem", differences)
+        order = new.solvers if new.solvers.keys() >= self.solvers.keys() else self.solvers
+        solvers = {}
+        for label in order | new.solvers:
+            old = self.solvers.get(label) or new.solvers[label]
+            solvers[label] = _join(old, new.solvers.get(label, old), label, differences)
+        if differences:
+            raise InputError(
+                "the store holds a different study:\n  " + "\n  ".join(differences) + "\n"
+                "Use another store, give a changed solver a new name, or list both values."
+            )
+        for key in {
+            k for table in solvers.values() for k, v in table.items() if isinstance(v, list)
+        }:
+            sweeping = [table for table in solvers.values() if isinstance(table.get(key), list)]
+            values = sorted({value for table in sweeping for value in table[key]})
+            for table in sweeping:
+                table[key] = values
+        joined = replace(
+            new,
+            trials=max(self.trials, new.trials),
+            problem=problem,
+            solvers=solvers,
+            digests=self.digests | new.digests,
+            thresholds=(self.thresholds if self.success == new.success else {}) | new.thresholds,
+        )
+        joined.check_size()
+        return joined
+
+
+@functools.lru_cache(8)
+def _parse(text: str) -> Study:
+    data = json.loads(text)
+    return Study(**data | {"solvers": {entry.pop("name"): entry for entry in data["solvers"]}})
+
+
+def _join(
+    old: dict[str, Any], new: dict[str, Any], owner: str, differences: list[str]
+) -> dict[str, Any]:
+    joined = {}
+    kinds = [
+        key for key in ("method", "matrix", "prior", "channel") if old.get(key) != new.get(key)
+    ]
+    for key in kinds or old | new:
+        a, b = old.get(key), new.get(key)
+        if (isinstance(a, list) or isinstance(b, list)) and a is not None and b is not None:
+            joined[key] = sorted({*np.atleast_1d(a).tolist(), *np.atleast_1d(b).tolist()})
+        elif a == b or key == "path":  # a matrix may move; its digest must stay
+            joined[key] = b
+        else:
+            differences.append(f"{owner}.{key}: {a!r} in the store, {b!r} now")
+    return joined

@@ -1,0 +1,1 @@
+"""Results in memory, and the Zarr store that is their only record."""
