@@ -106,7 +106,7 @@ class Dense(Matrix):
 
     def __init__(self, phi: Array) -> None:
         self.m, self.n = phi.shape
-        dtype = np.dtype(np.float32 if phi.dtype.char in "ef" else np.float64)
+        dtype: Any = np.dtype(np.float32 if phi.dtype.char in "ef" else np.float64)
         self.epsilon, self.scale = float(np.finfo(dtype).eps), 1.0
         self.columns = simd.zeros(self.n + -self.n % products.BLOCK, self.m, dtype=dtype)
         if phi.flags.c_contiguous and phi.flags.aligned and phi.dtype == dtype:
@@ -167,7 +167,11 @@ class Sparse(Matrix):
         data, indices, starts = self.csc.data, self.csc.indices, self.csc.indptr
         self._squared = scipy.sparse.csc_array((data**2, indices, starts), phi.shape)
         #: The three arrays, in the types that kernels take.
-        self.arrays = data, indices.astype(np.uint32), starts.astype(np.int64)
+        self.arrays: tuple[Array, Array, Array] = (
+            data,
+            indices.astype(np.uint32),
+            starts.astype(np.int64),
+        )
         self._measure()
 
     def forward(self, x: Array, squared: bool = False) -> Array:

@@ -49,7 +49,7 @@ def solve(
         ("prior", prior, Prior | None, "GaussBernoulli(rho=0.2)"),
         ("channel", channel, Channel | None, "AWGN(delta=1e-8)"),
     ):
-        if not isinstance(value, kind):  # type: ignore[arg-type]
+        if not isinstance(value, kind):
             raise InputError(f"{name} must be an object such as {example}, not {value!r}")
     if is_number(seed) and not (isinstance(seed, int | np.integer) and seed >= 0):
         raise InputError(f"seed must be a whole number, zero or more, not {seed!r}")

@@ -5,7 +5,6 @@ import numpy as np
 
 from ampsolvers.algorithms.iterative import Iterative, State
 from ampsolvers.channels.base import Channel
-from ampsolvers.channels.sign import Sign
 from ampsolvers.component import Array, require
 from ampsolvers.priors.base import Prior
 from ampsolvers.problem import Problem
@@ -35,9 +34,7 @@ class BIHT(Iterative[BIHTState]):
 
     def check(self, prior: Prior, channel: Channel, sparse: bool, learn: Collection[str]) -> None:
         super().check(prior, channel, sparse, learn)
-        require(
-            isinstance(channel, Sign), f"solver biht needs the sign channel, not {channel.name}"
-        )
+        require(channel.name == "sign", f"solver biht needs the sign channel, not {channel.name}")
 
     def start(self, problem: Problem) -> BIHTState:
         zero = problem.full(0.0)

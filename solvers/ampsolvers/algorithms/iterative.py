@@ -111,7 +111,7 @@ class Iterative(Solver, Generic[S]):
         """The last finite mean, variance and inclusion of each finished cell."""
         done = verdicts.nonzero()[0]
         estimates = []
-        for k, inclusion in zip(done, _inclusion(problem, state, done), strict=True):
+        for k, inclusion in zip(done.tolist(), _inclusion(problem, state, done), strict=True):
             finite = state if np.isfinite(state.mean[k] @ state.mean[k]) else before
             variance = finite.variance[k] * (1.0 if self.bayesian else np.nan)
             estimates.append((k, finite.mean[k].copy(), variance, inclusion))

@@ -72,7 +72,9 @@ class Path:
         y, weights, signed = self.y, weights * self.tie_breaks, not self.solver.nonnegative
         start = self.columns @ y
         limits = *self.goal, signed, self.solver.max_iter
-        x, lam, steps = homotopy.follow(self.columns, self.gram, start, weights, y @ y, *limits)
+        x, lam, steps = homotopy.follow(
+            self.columns, self.gram, start, weights, float(y @ y), *limits
+        )
         self.steps += steps
         if steps == self.solver.max_iter:
             return x, Status.ITERATION_LIMIT

@@ -23,7 +23,7 @@ _PAIR = types.UniTuple(types.float64, 2)
 
 
 def address(prior: Prior) -> int:
-    return int(_compiled(type(prior)).address)  # type: ignore[arg-type]
+    return int(_compiled(type(prior)).address)
 
 
 def check(prior: Prior) -> None:

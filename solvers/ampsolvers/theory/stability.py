@@ -19,6 +19,7 @@ def critical_gammas(
     require(channel.linear, f"critical γ is known for the awgn channel only, not {channel.name}")
     end, points = fixed_point(prior, channel, alpha), curve(prior, NOISELESS)
     ends = (channel.delta + np.array([end, prior.moments()[1]])) / alpha
-    u = np.linspace(*np.log(np.maximum(ends, np.exp(points.u[0]))), 4000)
+    low, high = np.log(np.maximum(ends, np.exp(points.u[0])))
+    u = np.linspace(low, high, 4000)
     slope = np.interp(u, points.u, points.alpha)
     return float(slope.max() ** -0.5), float(slope.min() ** -0.5)

@@ -20,7 +20,7 @@ def study_of(ds: xr.Dataset) -> Study | None:
 
 
 def finished(ds: xr.Dataset) -> xr.DataArray:
-    return is_finished(ds["status"]) if "status" in ds else ds["nmse"].notnull()  # type: ignore[no-any-return]
+    return is_finished(ds["status"]) if "status" in ds else ds["nmse"].notnull()
 
 
 def success(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:

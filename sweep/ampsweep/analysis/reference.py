@@ -46,8 +46,8 @@ class Reference:
 
     def threshold(self, name: str, values: Values) -> float:
         if not self.has_code:
-            known = self.study.thresholds.get(self.label(values))
-            value = known and known[list(THRESHOLDS).index(name)]
+            known = self.study.thresholds.get(self.label(values), [None] * len(THRESHOLDS))
+            value = known[list(THRESHOLDS).index(name)]
             return np.nan if value is None else float(value)
         alpha = None
         for _ in range(30):

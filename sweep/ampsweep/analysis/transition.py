@@ -75,7 +75,7 @@ def reach(influence: Array, trials: Array) -> Array:
 
 
 def _first(mask: Array) -> Array:
-    return np.where(mask.any(1), mask.argmax(1), mask.shape[1])
+    return np.asarray(np.where(mask.any(1), mask.argmax(1), mask.shape[1]))
 
 
 def _last(mask: Array) -> Array:

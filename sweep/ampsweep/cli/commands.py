@@ -18,6 +18,7 @@ app = cyclopts.App(
     version=ampsweep.__version__,
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 Output = Parameter(name=["--output", "-o"])
 Repeated = Annotated[list[str] | None, Parameter(json_list=False)]
@@ -206,6 +207,8 @@ def main() -> None:
     except Interrupted as stop:
         print(f"Interrupted: {stop}.", file=sys.stderr)
         code = 128 + stop.signal
+    except KeyboardInterrupt:
+        code = 130
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 141

@@ -84,12 +84,14 @@ def start(settings: Cluster, store: str, say: Callable[[str], None]) -> Iterator
             yield borrowed(stack.enter_context(_connect(settings.address or "")))
             return
         local, workers = settings.kind == "local", settings.workers or 1
-        routes = {} if settings.dashboard else {"distributed.scheduler.http.routes": []}
+        routes: dict[str, Any] = (
+            {} if settings.dashboard else {"distributed.scheduler.http.routes": []}
+        )
         stack.enter_context(dask.config.set(SETTINGS | routes))
         crew: Any = None
         options: dict[str, Any] = {"host": LOOPBACK, "n_workers": 0}
-        if local and workers == 1:  # a thread of this process: nothing to start, and no port
-            options |= {"n_workers": 1, "processes": False, "protocol": "inproc://"}
+        if local and workers == 1:  # a thread of this process: nothing to start
+            options |= {"n_workers": 1, "processes": False}
             options |= {"threads_per_worker": 1, "memory_limit": 0}
             options["worker_dashboard_address"] = f"{LOOPBACK}:0"
         else:
@@ -101,8 +103,8 @@ def start(settings: Cluster, store: str, say: Callable[[str], None]) -> Iterator
                 crew = BatchJobs(settings, store)
                 options["host"], workers = crew.host, settings.jobs * settings.cores
             stack.callback(crew.close)
-            # Other users of this machine can reach loopback too, so even local runs need a key.
-            options |= {"security": distributed.Security.temporary(), "protocol": "tls://"}
+        # Other users of this machine can reach loopback too, so even local runs need a key.
+        options |= {"security": distributed.Security.temporary(), "protocol": "tls://"}
         cluster = stack.enter_context(
             distributed.LocalCluster(
                 dashboard_address=f"{LOOPBACK}:{8787 if settings.dashboard else 0}",

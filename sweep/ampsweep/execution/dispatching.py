@@ -9,7 +9,7 @@ from typing import Any
 
 import distributed
 import numpy as np
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from ampsolvers import InputError, Status
 from ampsolvers.component import Array
@@ -106,7 +106,7 @@ class Dispatcher:
     def _flow(self, batches: Iterator[Array], *, alone: bool) -> list[Array]:
         """Returns the batches whose workers died."""
         flying: dict[Any, Array] = {}
-        suspects = []
+        suspects: list[Array] = []
         try:
             while True:
                 while len(flying) < (1 if alone else 2 * self._workers()):

@@ -42,7 +42,7 @@ def error(ds: xr.Dataset, request: Request) -> Figure:
     if request.best_over:
         option = boundaries.choose_axis(ds, request.best_over)
         best = averages["value"].fillna(np.inf).argmin([option])
-        averages = averages.isel(best).drop_vars(option)  # type: ignore[arg-type]
+        averages = averages.isel(best).drop_vars(option)
         ds = ds.isel({option: 0}, drop=True)
         tuned = f"At each point, {option} is the value that does best against the true signal."
     x = boundaries.choose_axis(ds, request.x)

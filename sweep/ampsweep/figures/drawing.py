@@ -45,7 +45,8 @@ def subset(ds: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
 def figure(ds: xr.Dataset, kind: str | None = None, **options: Any) -> Figure:
     """One figure of a dataset. `kind` and `options` are the keys of a spec's `figures`."""
     ds = ds if "solver" in ds.dims else ds.expand_dims("solver")
-    request = Request(kind=kind or _suited(subset(ds, options.get("where", {})))[0], **options)
+    options["kind"] = kind or _suited(subset(ds, options.get("where", {})))[0]
+    request = Request(**options)
     with matplotlib.rc_context(panels.STYLE):
         return _KINDS[request.kind](subset(ds, request.where).compute(), request)
 
@@ -70,7 +71,7 @@ def plot(
     """Save `figures` in `folder`: by default those of the spec, or those that suit the axes."""
     formats, study = [each.lower().lstrip(".") for each in formats], outcomes.study_of(ds)
     require(set(formats) <= set(FORMATS), f"formats must be among {FORMATS}, not {formats}")
-    figures = figures or (study and study.figures)
+    figures = figures or (study.figures if study else None)
     if figures is None:
         figures = [{"kind": kind} for kind in _suited(subset(ds, where or {}))]
     drawn: dict[str, Figure] = {}

@@ -120,7 +120,8 @@ class Panels:
         """Add one legend for all panels, and `notes` on how the data were reduced."""
         entries: dict[str, Any] = {}
         for at, ax in enumerate(self.axes):
-            for artist in [*ax.lines, *ax.collections, *ax.containers]:
+            artists: list[Any] = [*ax.lines, *ax.collections, *ax.containers]
+            for artist in artists:
                 label = str(artist.get_label())
                 if not label.startswith(("_child", "_nolegend", "_container")):
                     entries.setdefault(label, artist)

@@ -51,7 +51,7 @@ def load(path: Path) -> Any:
     if suffix not in loaders:
         raise InputError(f"path: {path} must be a .npy, .npz, .mtx or .mat file")
     try:
-        array = loaders[suffix](path)  # type: ignore[operator]
+        array = loaders[suffix](path)
         as_matrix(array)
     except Exception as error:  # each loader has its own ways to fail on a damaged file
         raise InputError(f"path: cannot use {path} as a matrix: {error}") from None

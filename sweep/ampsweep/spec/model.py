@@ -79,7 +79,7 @@ Kind = Literal[
 class Figure(Table):
     kind: Annotated[Kind, Name]
     #: The file's name, without a suffix. By default, the kind.
-    name: str | None = Field(None, pattern=r"^\w[\w .-]{0,99}$")
+    name: str | None = Field(default=None, pattern=r"^\w[\w .-]{0,99}$")
     x: Annotated[str | None, Name] = None
     y: Annotated[str | None, Name] = None
     variable: Annotated[Literal["mse", "nmse", "support_error", "iterations", "seconds"], Name] = (
@@ -95,22 +95,22 @@ class Figure(Table):
 class Cluster(Table):
     kind: Annotated[Literal["local", "slurm", "pbs", "sge", "lsf", "scheduler"], Name] = "local"
     #: local: the number of processes. By default, the cores, or as many as fit in memory.
-    workers: Whole | None = Field(None, ge=1, le=1024)
+    workers: Whole | None = Field(default=None, ge=1, le=1024)
     #: scheduler: the address or scheduler file of a running Dask scheduler.
     address: str | None = None
     #: Batch systems: `jobs` jobs at once, each with `cores` workers that share `memory`.
-    jobs: Whole = Field(1, ge=1, le=10_000)
-    cores: Whole = Field(1, ge=1, le=1024)
+    jobs: Whole = Field(default=1, ge=1, le=10_000)
+    cores: Whole = Field(default=1, ge=1, le=1024)
     memory: str = "4GB"
-    walltime: str = Field("01:00:00", pattern=r"^[\d:-]+$")
-    queue: str | None = Field(None, pattern=r"^[\w.,@:/-]+$")
-    account: str | None = Field(None, pattern=r"^[\w.,@:/-]+$")
+    walltime: str = Field(default="01:00:00", pattern=r"^[\d:-]+$")
+    queue: str | None = Field(default=None, pattern=r"^[\w.,@:/-]+$")
+    account: str | None = Field(default=None, pattern=r"^[\w.,@:/-]+$")
     #: Extra directives, and shell lines that run before the workers start. Both are code.
     directives: Annotated[list[str], Listed] = []
     prologue: Annotated[list[str], Listed] = []
     #: The name by which jobs reach this machine, or the network interface that all use.
     host: str | None = None
-    interface: str | None = Field(None, pattern=r"^[\w.:-]+$")
+    interface: str | None = Field(default=None, pattern=r"^[\w.:-]+$")
     #: A folder that all nodes see, for the run's key and the jobs' logs.
     folder: Path | None = None
     #: Serve Dask's dashboard, on loopback.
@@ -128,12 +128,12 @@ class Spec(Table):
     """A study. docs/spec.md describes every key."""
 
     description: str = ""
-    seed: Whole = Field(0, ge=0, lt=2**63)
-    trials: Whole = Field(20, ge=1)
+    seed: Whole = Field(default=0, ge=0, lt=2**63)
+    trials: Whole = Field(default=20, ge=1)
     solvers: Annotated[list[str | dict[str, Any]], Listed] = Field(min_length=1)
     problem: dict[str, Any]
     #: A trial succeeds if its nmse is below this. For a discrete prior, if it is exact.
-    success: float = Field(1e-4, gt=0)
+    success: float = Field(default=1e-4, gt=0)
     #: How many iterations' errors to keep; true for all, up to 1000.
     traces: bool | Annotated[int, Field(ge=0)] = False
     search: Search | None = None

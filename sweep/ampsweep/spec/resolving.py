@@ -44,8 +44,10 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         keys={kind: field_names(models.find(kind, problem[kind])) for kind in DEFAULTS},
         discrete=models.find("prior", problem["prior"]).discrete,
         success=spec.success,
-        search=spec.search and spec.search.model_dump(),
-        figures=spec.figures and [each.model_dump(exclude_unset=True) for each in spec.figures],
+        search=spec.search.model_dump() if spec.search else None,
+        figures=spec.model_dump(mode="json", include={"figures"}, exclude_unset=True).get(
+            "figures"
+        ),
     )
     study.check_size()
     _check_axes(study)
@@ -200,8 +202,8 @@ def _check_axes(study: Study) -> None:
     for figure in study.figures or []:
         # A key need not be swept yet: --set may have narrowed it, or a later run may widen it.
         keys = {key: key for table in (study.problem, *study.solvers.values()) for key in table}
-        for key in [*map(figure.get, ("x", "y", "best_over")), *figure.get("where", ())]:
-            catalog.look_up(key or "solver", keys | {"solver": ""}, "axis in figures")
+        for axis in [*map(figure.get, ("x", "y", "best_over")), *figure.get("where", ())]:
+            catalog.look_up(axis or "solver", keys | {"solver": ""}, "axis in figures")
         require(study.traces or figure["kind"] != "traces", "figures: traces needs traces = true")
 
 

@@ -24,7 +24,11 @@ MOST_TRACE_VALUES = 200_000_000
 def numerics() -> str:
     """Names what determines a cell's values: our algorithms, and NumPy's random streams."""
     rng = np.random.default_rng([1, 2])
-    draws = [rng.standard_normal(64, dtype=np.float32), rng.standard_normal(64), rng.random(8)]
+    draws: list[Any] = [
+        rng.standard_normal(64, dtype=np.float32),
+        rng.standard_normal(64),
+        rng.random(8),
+    ]
     draws += [rng.permutation(16), rng.integers(0, 99, 8), rng.geometric(0.1, 8)]
     stream = np.concatenate(draws).astype("<f4").tobytes()
     return f"{NUMERICS}-{hashlib.sha256(stream).hexdigest()[:8]}"
@@ -153,7 +157,7 @@ def _parse(text: str) -> Study:
 def _join(
     old: dict[str, Any], new: dict[str, Any], owner: str, differences: list[str]
 ) -> dict[str, Any]:
-    joined = {}
+    joined: dict[str, Any] = {}
     kinds = [
         key for key in ("method", "matrix", "prior", "channel") if old.get(key) != new.get(key)
     ]

@@ -18,7 +18,7 @@ from ampsweep.store.results import MEASURES, Results, blank, coordinates, descri
 FORMAT = 1
 _CHUNK_CELLS = 20_000
 _CHUNK_TRACE_VALUES = 2_000_000
-_CODEC = {"name": "zstd", "configuration": {"level": 1, "checksum": True}}
+_CODEC: Any = {"name": "zstd", "configuration": {"level": 1, "checksum": True}}
 
 
 def _path(name: str) -> str:
@@ -98,7 +98,7 @@ def create(place: Path | str, results: Results) -> None:
     group = zarr.create_group(place, zarr_format=3, attributes=attrs)
     for name, values in coords.items():
         fill = np.nan if values.dtype.kind == "f" else None
-        dims = [name] * values.ndim
+        dims = (name,) * values.ndim
         group.create_array(name, data=values, dimension_names=dims, fill_value=fill)
     scalars = " ".join(name for name, values in coords.items() if not values.ndim)
     for name, values in results.arrays.items():
