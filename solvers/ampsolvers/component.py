@@ -1,6 +1,5 @@
 """What priors, channels, ensembles and solvers have in common."""
 
-import copy
 import dataclasses
 import math
 import numbers
@@ -55,18 +54,16 @@ C = TypeVar("C", bound=Component)
 
 def with_fields(component: C, fields: Mapping[str, Any]) -> C:
     """A copy with some fields replaced and not validated, so that they can be arrays."""
-    changed = copy.copy(component)
-    vars(changed).update(fields)
+    changed = object.__new__(type(component))
+    vars(changed).update(vars(component), **fields)
     return changed
 
 
 def stack(components: Sequence[C]) -> C:
     """One component whose fields are (cells, 1) columns: its formulas then serve a whole batch."""
-    columns = {
-        key: np.array([[getattr(each, key)] for each in components], dtype=float)
-        for key in vars(components[0])
-    }
-    return with_fields(components[0], columns)
+    keys = vars(components[0])
+    table = np.array([[getattr(each, key) for each in components] for key in keys], dtype=float)
+    return with_fields(components[0], dict(zip(keys, table[..., None], strict=True)))
 
 
 def take(stacked: C, cells: Array) -> C:

@@ -9,6 +9,7 @@ import numpy as np
 from ampsolvers import component
 from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array
+from ampsolvers.kernels import formula
 from ampsolvers.matrix import Matrix
 from ampsolvers.priors.base import Prior
 
@@ -64,6 +65,10 @@ class Problem:
         """
         share = 1 / self.matrix.n if self.prior.discrete and not self.channel.linear else 1e-24
         return np.asarray(share * self.matrix.row_power * self.prior_power)
+
+    def denoise(self, r: Array, s: Array) -> tuple[Array, Array]:
+        """`prior.posterior`, for r of shape (cells, N) and s of that shape or (cells, 1)."""
+        return formula.posterior(self.prior, r, s)
 
     def full(self, column: Array | float) -> Array:
         """(cells, N), with each cell's value repeated."""

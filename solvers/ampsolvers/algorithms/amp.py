@@ -33,7 +33,7 @@ class AMP(Iterative[AMPState]):
 
     def denoise(self, problem: Problem, r: Array, s: Array) -> tuple[Array, Array]:
         """η and s·η'."""
-        return problem.prior.posterior(r, s)
+        return problem.denoise(r, s)
 
     def damping(self, t: int) -> tuple[float, float]:
         """θ, which damps the estimate, and c, which damps what the denoiser sees."""

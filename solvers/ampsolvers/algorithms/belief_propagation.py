@@ -48,18 +48,18 @@ class BeliefPropagation(Iterative[EdgeState]):
     def step(self, problem: Problem, state: EdgeState, t: int) -> EdgeState:
         phi = problem.matrix
         assert isinstance(phi, Sparse)
-        data, indices, _ = phi.arrays
+        data, indices, starts = phi.arrays
         order = problem.rng.permutation(phi.n)
         code, fields = formula.address(problem.prior), formula.fields(problem.prior, len(problem))
-        power = problem.prior_power
+        power, desk = problem.prior_power, formula.new_desk(fields)
         belief, rows = np.empty((len(problem), 4, phi.n)), np.empty((len(problem), phi.m, 2))
         for k, messages in enumerate(state.messages):
             rows[k, :, 0] = problem.y[k] - np.bincount(indices, data * messages[:, 0], phi.m)
             rows[k, :, 1] = np.bincount(indices, data**2 * messages[:, 1], phi.m)
             # Taking one message out of a sum leaves rounding errors, which the noise must cover.
             noise = state.noise[k, 0] + 1e-10 * rows[k, :, 1].mean()
-            rest = order, code, fields[k], noise, 1e30 * power[k, 0], belief[k]
-            edges.propagate(*phi.arrays, rows[k], messages, *rest)
+            rest = order, code, fields[k], noise, 1e30 * power[k, 0], belief[k], desk
+            edges.propagate(data, indices, starts, rows[k], messages, *rest)
         residual, h = rows[..., 0], (phi.row_norms > 0) / (state.noise + np.abs(rows[..., 1]))
         ratio = (np.sum((residual * h) ** 2, 1) / h.sum(1))[:, None]
         floor = 1e-24 * phi.row_power * power

@@ -77,7 +77,7 @@ class GAMP(Iterative[GAMPState]):
             centre = state.centre + theta * (centre - state.centre)
         s = 1 / np.maximum(phi.adjoint(h, squared=True), 1e-30 / problem.prior_power)
         r = centre + s * phi.adjoint(g)
-        mean, variance = problem.prior.posterior(r, s)
+        mean, variance = problem.denoise(r, s)
         fit, drift = phi.track(state.fit, state.drift, state.mean, mean)
         V = phi.forward(variance, squared=True)
         next_g, next_h, misfit = _listen(problem, fit - V * g, V)

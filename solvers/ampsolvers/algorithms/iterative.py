@@ -44,7 +44,7 @@ S = TypeVar("S", bound=State)
 @dataclass(frozen=True, kw_only=True)
 class Iterative(Solver, Generic[S]):
     max_iter: int = 1000
-    #: See `kernels.stopping.judge`. With `tol = 0`, every iteration runs.
+    #: See `kernels.stopping.verdicts`. With `tol = 0`, every iteration runs.
     tol: float = 1e-6
     #: Iterations without progress before giving up; by default half of `max_iter`. Near a boundary
     #: a run can wander for hundreds of iterations and then succeed, so less moves the boundary.
@@ -62,6 +62,14 @@ class Iterative(Solver, Generic[S]):
     def step(self, problem: Problem, state: S, t: int) -> S:
         """The state after iteration t = 0, 1, ..."""
 
+    def advance(
+        self, problem: Problem, state: S, t: int, memory: Array
+    ) -> tuple[State, S, int, bool]:
+        """Step and judge: the last two states, the iterations done, and whether a cell finished."""
+        new = self.step(problem, state, t)
+        done = stopping.judge(state.mean, new.mean, new.variance, new.misfit, memory)
+        return state, new, t + 1, done
+
     def noise(self, problem: Problem, state: S) -> Array:
         """A Bayesian solver's next estimate of delta, (cells, 1)."""
         raise NotImplementedError
@@ -76,24 +84,22 @@ class Iterative(Solver, Generic[S]):
         results: dict[int, Result] = {}
         traces: list[list[object]] = [[] for _ in cells]
         state = self.start(problem)
-        memory = np.zeros((len(cells), 6))
-        memory[:, stopping.FIRST] = state.misfit + 1e-300
-        memory[:, stopping.BEST_MISFIT : stopping.IDLE] = np.inf
-        patience = int(min(self.patience or max(self.max_iter // 2, 30), self.max_iter))
-        for t in range(self.max_iter):
-            before, state = state, self.step(problem, state, t)
+        patience, t = self.patience or max(self.max_iter // 2, 30), 0
+        rule = self.max_iter, self.tol, patience, problem.channel.scale_blind
+        memory = stopping.new_memory(state.misfit, *rule)
+        while True:
+            before, state, t, finished = self.advance(problem, state, t, memory)
             if problem.monitors:
                 for k, inclusion in enumerate(_inclusion(problem, state)):
                     traces[cells[k]].append(problem.monitors[k](state.mean[k], inclusion))
-            rule = self.tol, patience, problem.channel.scale_blind, t + 1 == self.max_iter
-            if stopping.judge(before.mean, state.mean, state.variance, state.misfit, memory, *rule):
+            if finished:
                 now = time.perf_counter()
                 clock, seconds = now, seconds + (now - clock) / len(cells)
                 verdicts = memory[:, stopping.VERDICT]
                 estimates = self._estimates(problem, before, state, verdicts)
                 for k, mean, variance, inclusion in estimates:
                     status, cell = _STATUSES[int(verdicts[k])], cells[k]
-                    facts = status, t + 1, seconds, self.name, state.misfit.item(k)
+                    facts = status, t, seconds, self.name, state.misfit.item(k)
                     records = _learned(problem, k), traces[cell]
                     results[cell] = Result(mean, variance, inclusion, *facts, *records)
                 if verdicts.all():
@@ -106,7 +112,7 @@ class Iterative(Solver, Generic[S]):
         return [results[cell] for cell in range(len(traces))]
 
     def _estimates(
-        self, problem: Problem, before: S, state: S, verdicts: Array
+        self, problem: Problem, before: State, state: S, verdicts: Array
     ) -> list[tuple[int, Array, Array, Array]]:
         """The last finite mean, variance and inclusion of each finished cell."""
         done = verdicts.nonzero()[0]

@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from ampsolvers.algorithms.iterative import Belief, Iterative, mean_square
+from ampsolvers.algorithms.iterative import Belief, Iterative, State, mean_square
 from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array
-from ampsolvers.kernels import formula, simd, sweep
-from ampsolvers.kernels.sweep import (
+from ampsolvers.kernels import formula, renewal, simd, sweep
+from ampsolvers.kernels.renewal import (
     DELTA,
     MISFIT,
     NOISE,
@@ -28,7 +28,7 @@ from ampsolvers.problem import Problem
 
 @dataclass
 class Workspace:
-    """What the kernels change in place. `kernels.sweep` describes the arrays and their units."""
+    """What the kernels change in place. `kernels.renewal` describes the arrays and their units."""
 
     storage: Array
     #: (cells, 4, M), a view of `storage`.
@@ -40,6 +40,8 @@ class Workspace:
     gain: Array
     #: The y of each row's Gaussian factor: y itself on a linear channel.
     anchor: Array
+    #: Orders drawn for the coming sweeps, which all cells share.
+    orders: Array
 
     @staticmethod
     def allocate(phi: Matrix, cells: int) -> tuple[Array, Array]:
@@ -51,9 +53,10 @@ class Workspace:
         return storage.reshape(cells, -1, 4), storage.reshape(cells, -1, 4).transpose(0, 2, 1)
 
     def take(self, cells: Array) -> "Workspace":
-        storage, rows, *others = vars(self).values()
+        storage, rows, *others, orders = vars(self).values()
         storage[: len(cells)] = storage[cells]  # in place, which keeps the alignment
-        return Workspace(storage[: len(cells)], rows[: len(cells)], *(a[cells] for a in others))
+        own = storage[: len(cells)], rows[: len(cells)], *(array[cells] for array in others)
+        return Workspace(*own, orders=orders)  # type: ignore[misc]
 
 
 @dataclass
@@ -64,7 +67,7 @@ class SweptState(Belief):
 
     @classmethod
     def of(cls, belief: Array, work: Workspace) -> Self:
-        misfit = work.books[:, MISFIT] * work.books[:, POWER]
+        misfit = work.books[:, MISFIT]
         return cls(belief[0], belief[1], misfit, belief[2], belief[3], belief, work)
 
     def take(self, cells: Array) -> Self:
@@ -106,7 +109,8 @@ class SwAMP(Iterative[SweptState]):
         gain = (phi.scale if isinstance(phi, Dense) else 1.0) / unit[:, 0]
         fields, books = formula.fields(problem.prior, cells), np.zeros((cells, 6))
         books[:, POWER] = unit[:, 0] ** 2
-        work = Workspace(*Workspace.allocate(phi, cells), books, fields, unit, gain, problem.y)
+        rest = books, fields, unit, gain, problem.y, np.empty((0, phi.n), int)
+        work = Workspace(*Workspace.allocate(phi, cells), *rest)
         belief = np.ones((4, cells, phi.n))
         belief[0], belief[1] = problem.first_guess(), problem.prior_variance
         omega = problem.prior_mean * phi.row_sums
@@ -115,8 +119,8 @@ class SwAMP(Iterative[SweptState]):
         work.rows[:, V] = problem.prior_variance / unit**2 * phi.row_norms
         work.rows[:, RESIDUAL] = residual = (problem.y - omega) / unit
         if problem.channel.linear:
-            delta = np.maximum(problem.channel.delta / unit**2, sweep.LEAST_NOISE)
-            books[:, TARGET] = sweep.LEAST_NOISE if "delta" in problem.learn else delta[:, 0]
+            delta = np.maximum(problem.channel.delta / unit**2, renewal.LEAST_NOISE)
+            books[:, TARGET] = renewal.LEAST_NOISE if "delta" in problem.learn else delta[:, 0]
             # As if every entry were non-zero: Δ = 1 for the standard ensemble.
             noise = np.maximum(delta, self.anneal / problem.prior.density())
             books[:, NOISE], books[:, MISFIT] = noise[:, 0], mean_square(residual)
@@ -124,41 +128,62 @@ class SwAMP(Iterative[SweptState]):
         else:
             work.anchor = omega.copy()
             work.rows[:, RESIDUAL], books[:, MISFIT] = 0, 1
+        books[:, MISFIT] *= books[:, POWER]
         return SweptState.of(belief, work)
 
-    def step(self, problem: Problem, state: SweptState, t: int) -> SweptState:
-        phi, work, belief = problem.matrix, state.work, state.belief.copy()
+    def advance(
+        self, problem: Problem, state: SweptState, t: int, memory: Array
+    ) -> tuple[State, SweptState, int, bool]:
+        """On a linear channel the kernel steps and judges, and so can run many small sweeps."""
+        phi, work = problem.matrix, state.work
         if problem.learn:
             work.fields = formula.fields(problem.prior, len(problem))
-        order = problem.rng.permutation(phi.n)
-        if problem.channel.linear:
-            _visit(problem, work, belief, order)
-            cooling = np.inf if "delta" in problem.learn else 1.0
-            stale = sweep.renew(work.rows, work.books, 100 * phi.epsilon, cooling)
-        else:
-            size = math.ceil(phi.n / (self.refits or (1 if problem.channel.sign_blind else 4)))
-            for first in range(0, phi.n, size):
-                misfit = _refit(problem, work)
-                _visit(problem, work, belief, order[first : first + size])
-            stale = sweep.renew(work.rows, work.books, 100 * phi.epsilon, 1.0)
-            work.books[:, MISFIT] = misfit
-        if stale:
+        if not problem.channel.linear:
+            return super().advance(problem, state, t, memory)
+        if not len(work.orders):
+            ahead = max(min(4000 // phi.n, self.max_iter - t), 1)
+            work.orders = np.full((ahead, phi.n), np.arange(phi.n))
+            problem.rng.permuted(work.orders, axis=1, out=work.orders)
+        belief, before = state.belief.copy(), np.empty((2, len(problem), phi.n))
+        cooling = np.inf if "delta" in problem.learn else 1.0
+        closing = before, work.rows, work.books, memory, 100 * phi.epsilon, cooling
+        orders = work.orders[: 1 if problem.learn or problem.monitors else None]
+        sweeps, answer = _visit(problem, work, belief, orders, closing)
+        work.orders = work.orders[sweeps:]
+        if answer & 2:
             _recompute(phi, work, belief)
+        previous = State(before[0], before[1], state.misfit)
+        return previous, SweptState.of(belief, work), t + sweeps, bool(answer & 1)
+
+    def step(self, problem: Problem, state: SweptState, t: int) -> SweptState:
+        """A sweep of G-SwAMP."""
+        phi, work, belief = problem.matrix, state.work, state.belief.copy()
+        order = problem.rng.permutation(phi.n)
+        size = math.ceil(phi.n / (self.refits or (1 if problem.channel.sign_blind else 4)))
+        unclosed = np.empty((2, 0, 0)), work.rows, work.books, np.empty((0, 0)), 0.0, 0.0
+        for first in range(0, phi.n, size):
+            misfit = _refit(problem, work)
+            _visit(problem, work, belief, order[None, first : first + size], unclosed)
+        if renewal.renew(work.rows, work.books, 100 * phi.epsilon, 1.0):
+            _recompute(phi, work, belief)
+        work.books[:, MISFIT] = misfit * work.books[:, POWER]
         return SweptState.of(belief, work)
 
     def noise(self, problem: Problem, state: SweptState) -> Array:
         return np.asarray(state.work.books[:, [NOISE]] * state.work.unit**2)
 
 
-def _visit(problem: Problem, work: Workspace, belief: Array, order: Array) -> None:
+def _visit(
+    problem: Problem, work: Workspace, belief: Array, orders: Array, closing: object
+) -> tuple[int, int]:
     """The loop over k of Algorithm 1."""
     phi = problem.matrix
-    shared = work.storage, order, formula.address(problem.prior), work.fields, work.gain, belief
+    prior = formula.address(problem.prior), work.fields, work.gain, formula.new_desk(work.fields)
     if isinstance(phi, Dense):
-        sweep.dense(phi.columns, *shared, np.empty((len(problem), 2)))
-    else:
-        assert isinstance(phi, Sparse)
-        sweep.sparse(*phi.arrays, *shared)
+        return sweep.dense(phi.columns, work.storage, orders, prior, belief, closing)
+    assert isinstance(phi, Sparse)
+    data, indices, starts = phi.arrays
+    return sweep.sparse(data, indices, starts, work.storage, orders, prior, belief, closing)
 
 
 def _recompute(phi: Matrix, work: Workspace, belief: Array) -> None:

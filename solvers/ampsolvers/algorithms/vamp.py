@@ -63,7 +63,7 @@ class VAMP(Iterative[VAMPState]):
         r = state.x_mean + right.adjoint(np.sqrt(spectrum) * g) * (phi.n / precision)
         s = (phi.n - spectrum.size + noise * h.sum(1, keepdims=True)) / precision
 
-        mean, variance = problem.prior.posterior(r, s)
+        mean, variance = problem.denoise(r, s)
         theta = self.theta if t else 1.0
         slope = np.clip(variance.mean(1, keepdims=True) / s, 1e-12, 0.99)
         x_mean = state.x_mean + theta * ((mean - slope * r) / (1 - slope) - state.x_mean)

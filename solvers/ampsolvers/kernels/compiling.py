@@ -5,6 +5,7 @@ can swap its entries. It also misses edits to a callee in another file. So each 
 gets a folder of its own, named after all the kernels' source. Racing writers then write the same.
 """
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -34,16 +35,19 @@ def _fingerprint() -> bytes:
     return hashlib.sha256(sources + machine.encode()).digest()
 
 
-def compile_cached(compiler: Callable[..., Any], function: Any, signature: Any, **more: Any) -> Any:
-    """`compiler(signature)(function)`, through the cache where the cache can be written."""
-    key = hashlib.sha256(_fingerprint() + f"{function.__qualname__}{signature}".encode())
+def compile_cached(
+    compiler: Callable[..., Any], function: Any, signature: Any, source: bytes = b"", **more: Any
+) -> Any:
+    """`compiler(signature)(function)`, through the cache where the cache can be written.
+
+    `source` stands for any code outside this package that is compiled into the function.
+    """
+    key = hashlib.sha256(_fingerprint() + source + f"{function.__qualname__}{signature}".encode())
     with _compiling:
         setting = numba.config.CACHE_DIR
         folder = Path(setting or platformdirs.user_cache_dir("ampsweep"), key.hexdigest()[:24])
-        try:
+        with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-        except OSError:
-            pass
         numba.config.CACHE_DIR = str(folder)
         try:
             cache = os.access(folder, os.W_OK)

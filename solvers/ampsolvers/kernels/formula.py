@@ -1,12 +1,17 @@
-"""Turn a prior's `posterior` method into machine code that one cached kernel can call.
+"""Turn a prior's `posterior` method into vectorized machine code that cached kernels can call.
 
-`self` becomes a record of the prior's fields. Kernels take the code's address and not the
-function, because Numba recompiles a kernel that takes a function in every process.
+The code works on a `desk` of shape (4 + fields, SEATS). Each seat, a column, is one evaluation:
+the caller fills in R, S and the prior's fields, and reads MEAN and VARIANCE. Kernels take the
+code's address and not the function, because Numba recompiles a kernel that takes a function in
+every process. It has no fast-math flags, so a seat's result never depends on the other seats.
 """
 
+import collections
 import ctypes
 import dataclasses
 import functools
+import marshal
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -15,11 +20,14 @@ from llvmlite import ir
 from numba import extending, types
 
 from ampsolvers.component import Array, InputError
-from ampsolvers.kernels.compiling import OPTIONS, compile_cached
+from ampsolvers.kernels.compiling import compile_cached, helper, kernel
+from ampsolvers.kernels.elementary import exp, sqrt
 from ampsolvers.kernels.simd import intrinsic
 from ampsolvers.priors.base import Prior
 
-_PAIR = types.UniTuple(types.float64, 2)
+MEAN, VARIANCE, R, S, FIELDS = range(5)
+SEATS = 64
+_SIGNATURE = types.void(types.CPointer(types.float64), types.intp)
 
 
 def address(prior: Prior) -> int:
@@ -37,34 +45,117 @@ def _is_built_in(prior: type[Prior]) -> bool:
 
 
 def fields(stacked: Prior, cells: int) -> Array:
-    """(cells, fields), the records that `posterior` reads."""
+    """(cells, fields), with a spare column for a prior that has none."""
     return np.concatenate([*vars(stacked).values(), np.zeros((cells, 1))], axis=1)
 
 
+def new_desk(table: Array) -> Array:
+    return np.zeros((FIELDS + table.shape[1], SEATS))
+
+
+@helper
+def seat(desk: Array, first: int, last: int, values: Array) -> None:
+    """Give one cell's fields to a range of seats."""
+    for field in range(values.size):
+        for at in range(first, last):
+            desk[FIELDS + field, at] = values[field]
+
+
 @intrinsic
-def posterior(_: Any, code: Any, record: Any, r: Any, s: Any) -> Any:
-    """In a kernel: call the code at an `address` on one row of `fields`."""
+def serve(_: Any, code: Any, desk: Any, count: Any) -> Any:
+    """In a kernel: run the code at an `address` on the first `count` seats."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        arguments = [context.make_array(desk)(context, builder, values[1]).data, values[2]]
+        signature = ir.FunctionType(ir.VoidType(), [a.type for a in arguments])
+        builder.call(builder.inttoptr(values[0], signature.as_pointer()), arguments)
+
+    return types.void(types.intp, desk, types.intp), emit
+
+
+def posterior(stacked: Prior, r: Array, s: Array) -> tuple[Array, Array]:
+    """`stacked.posterior(r, s)`, several times faster for a built-in prior. r is (cells, N)."""
+    if not _is_built_in(type(stacked)):
+        return stacked.posterior(r, s)
+    table, out = fields(stacked, len(r)), np.empty((2, *r.shape))
+    r, s = np.ascontiguousarray(r), np.ascontiguousarray(s)
+    _map(r, s, address(stacked), table, new_desk(table), out)
+    return out[MEAN], out[VARIANCE]
+
+
+@kernel("void(f8[:, ::1], f8[:, ::1], intp, f8[:, ::1], f8[:, ::1], f8[:, :, ::1])")
+def _map(r: Array, s: Array, code: int, table: Array, desk: Array, out: Array) -> None:
+    for k in range(len(r)):
+        seat(desk, 0, SEATS, table[k])
+        desk[S] = s[k, 0]
+        for first in range(0, r.shape[1], SEATS):
+            count = min(SEATS, r.shape[1] - first)
+            copy(r[k, first:], desk[R], count)
+            if s.shape[1] > 1:
+                copy(s[k, first:], desk[S], count)
+            serve(code, desk, count)
+            copy(desk[MEAN], out[MEAN, k, first:], count)
+            copy(desk[VARIANCE], out[VARIANCE, k, first:], count)
+
+
+@helper
+def copy(source: Array, target: Array, count: int) -> None:
+    for at in range(count):
+        target[at] = source[at]
+
+
+_fields_at: Any = None
+_posterior: Any = None
+
+
+def _loop(desk: Any, count: int) -> None:
+    """`_compiled` binds the two names above; a closure over them could not be cached.
+
+    `desk` stays a bare pointer, because an array's reference counts would stop the vectorizer.
+    """
+    for at in range(count):
+        r, s = desk[R * SEATS + at], desk[S * SEATS + at]
+        mean, variance = _posterior(_fields_at(desk, at), r, s)
+        desk[MEAN * SEATS + at], desk[VARIANCE * SEATS + at] = mean, variance
+
+
+def _field_reader(names: list[str]) -> Any:
+    """Reads a seat's fields into a named tuple, which stands in for `self`."""
+    record = collections.namedtuple("record", names)  # type: ignore[misc]
+    kind = types.NamedUniTuple(types.float64, len(names), record)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        arguments = [context.make_array(record)(context, builder, values[1]).data, *values[2:]]
-        signature = ir.FunctionType(context.get_value_type(_PAIR), [a.type for a in arguments])
-        return builder.call(builder.inttoptr(values[0], signature.as_pointer()), arguments)
+        desk, at = values
+        places = [builder.add(at, at.type((FIELDS + row) * SEATS)) for row in range(len(names))]
+        loaded = [builder.load(builder.gep(desk, [place], inbounds=True)) for place in places]
+        return context.make_tuple(builder, kind, loaded)
 
-    return _PAIR(types.intp, record, types.float64, types.float64), emit
+    return intrinsic(lambda _, desk, at: (kind(desk, types.intp), emit))
+
+
+def _rebound(function: Any, names: dict[str, Any]) -> Any:
+    scope = function.__globals__ | names
+    return FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
 
 
 @functools.cache
 def _compiled(prior: type[Prior]) -> Any:
-    names = [field.name for field in dataclasses.fields(prior)] or ["unused"]
-    record = numba.from_dtype(np.dtype([(name, float) for name in names]))
-    signature = _PAIR(record, types.float64, types.float64)
-    options: dict[str, Any] = {"fastmath": {"contract"}}
+    names, method = (
+        [field.name for field in dataclasses.fields(prior)] or ["unused"],
+        prior.posterior,
+    )
+    numpy = ModuleType("numpy")
+    vars(numpy).update(vars(np), exp=exp, sqrt=sqrt)
+    swapped = {name: numpy for name, value in method.__globals__.items() if value is np}
+    inner = numba.njit(_rebound(method, swapped), forceinline=True, error_model="numpy")
+    loop = _rebound(_loop, {"_fields_at": _field_reader(names), "_posterior": inner})
     if _is_built_in(prior):
-        return compile_cached(numba.cfunc, prior.posterior, signature, **options)
-    for name in prior.posterior.__code__.co_names:
+        source = repr(names).encode() + marshal.dumps(method.__code__, 2)
+        return compile_cached(numba.cfunc, loop, _SIGNATURE, source, fastmath=False)
+    for name in method.__code__.co_names:
         _teach_special_function(name)
     try:
-        return numba.cfunc(signature, **(OPTIONS | options))(prior.posterior)
+        return numba.cfunc(_SIGNATURE, error_model="numpy")(loop)
     except numba.core.errors.NumbaError as error:
         raise InputError(
             f"Numba cannot compile {prior.__name__}.posterior, which sequential solvers need. Use "

@@ -10,7 +10,7 @@ from typing import Any
 
 from ampsolvers.component import Array
 from ampsolvers.kernels.compiling import helper, kernel
-from ampsolvers.kernels.simd import BYTES, fma, load, splat, store, total, widen
+from ampsolvers.kernels.simd import BYTES, fma, lanes, load, splat, store, total, widen
 
 BLOCK = 8
 
@@ -57,34 +57,50 @@ def _put4(out: Array, i: int, sums: Any) -> None:
 
 @kernel("void(T[:, ::1], T[:, ::1], T[:, ::1], boolean)")
 def forward(columns: Array, x: Array, out: Array, squared: bool) -> None:
-    """out[k] += Φ x[k], or with Φ's entries squared. Tiles are 8 columns by 2 vectors."""
-    for i in range(0, len(columns), 8):
-        for k in range(0, len(x), 2):
-            j = min(k + 1, len(x) - 1)  # an odd vector out is paired with itself
-            x0, x1 = _splat4(x[k], i), _splat4(x[k], i + 4)
-            w0, w1 = _splat4(x[j], i), _splat4(x[j], i + 4)
-            for mu in range(0, columns.shape[1], BYTES // columns.itemsize):
-                c0, c1 = _load4(columns, i, mu, squared), _load4(columns, i + 4, mu, squared)
-                first = _combine(c1, x1, _combine(c0, x0, load(out[k], mu)))
-                second = _combine(c1, w1, _combine(c0, w0, load(out[j], mu)))
-                store(out[k], mu, first)
-                store(out[j], mu, second)
+    """out[k] += Φ x[k], or with Φ's entries squared. Tiles are 4 columns by 3 vectors, or by 1."""
+    whole = len(x) - len(x) % 3
+    for i in range(0, len(columns), 4):
+        for k in range(0, whole, 3):
+            x0, x1, x2 = _splat4(x[k], i), _splat4(x[k + 1], i), _splat4(x[k + 2], i)
+            out0, out1, out2 = out[k], out[k + 1], out[k + 2]
+            for mu in range(0, columns.shape[1], lanes(columns)):
+                c = _load4(columns, i, mu, squared)
+                first, second = _combine(c, x0, load(out0, mu)), _combine(c, x1, load(out1, mu))
+                store(out2, mu, _combine(c, x2, load(out2, mu)))
+                store(out0, mu, first)
+                store(out1, mu, second)
+        for k in range(whole, len(x)):
+            x0, out0 = _splat4(x[k], i), out[k]
+            for mu in range(0, columns.shape[1], lanes(columns)):
+                store(out0, mu, _combine(_load4(columns, i, mu, squared), x0, load(out0, mu)))
 
 
 @kernel("void(T[:, ::1], T[:, ::1], T[:, ::1], boolean)")
 def adjoint(columns: Array, z: Array, out: Array, squared: bool) -> None:
-    """out[k] = Φᵀ z[k], or with Φ's entries squared. Tiles are 4 columns by 2 vectors."""
+    """out[k] = Φᵀ z[k], or with Φ's entries squared. Tiles are 4 columns by 2 vectors, or by 1."""
+    if squared:  # two copies of the loops, each without the branch
+        _adjoint(columns, z, out, True)
+    else:
+        _adjoint(columns, z, out, False)
+
+
+@helper
+def _adjoint(columns: Array, z: Array, out: Array, squared: bool) -> None:
     zero = splat(z, 0)
     for i in range(0, len(columns), 4):
-        for k in range(0, len(z), 2):
-            j = min(k + 1, len(z) - 1)
+        for k in range(0, len(z) - 1, 2):
             first = second = (zero, zero, zero, zero)
-            for mu in range(0, columns.shape[1], BYTES // columns.itemsize):
+            for mu in range(0, columns.shape[1], lanes(columns)):
                 c = _load4(columns, i, mu, squared)
                 first = _accumulate(c, load(z[k], mu), first)
-                second = _accumulate(c, load(z[j], mu), second)
+                second = _accumulate(c, load(z[k + 1], mu), second)
             _put4(out[k], i, first)
-            _put4(out[j], i, second)
+            _put4(out[k + 1], i, second)
+        if len(z) % 2:
+            first = (zero, zero, zero, zero)
+            for mu in range(0, columns.shape[1], lanes(columns)):
+                first = _accumulate(_load4(columns, i, mu, squared), load(z[-1], mu), first)
+            _put4(out[-1], i, first)
 
 
 @kernel("void(T[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])")

@@ -5,6 +5,7 @@ and sums in an order that does not depend on the compiler. Arrays must be C-cont
 padded to whole registers: `zeros` makes such arrays.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -29,7 +30,7 @@ def zeros(*shape: int, dtype: Any) -> Array:
     shape = (*shape[:-1], -(-shape[-1] // line) * line)
     size = math.prod(shape)
     spare = np.zeros(size + line, dtype)
-    start = -spare.__array_interface__["data"][0] % 64 // spare.itemsize
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % 64 // spare.itemsize
     return spare[start : start + size].reshape(shape)
 
 
@@ -73,6 +74,13 @@ def _load(array: Any, register: Register) -> Any:
 
 
 @intrinsic
+def lanes(_: Any, array: Any) -> Any:
+    """Entries in a register. Unlike `array.itemsize` it is a constant, so loops address better."""
+    count = Register(array.dtype).vector.count
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     return _load(array, Register(array.dtype))
 
@@ -110,8 +118,9 @@ def splat(_: Any, like: Any, value: Any) -> Any:
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         first = builder.insert_element(register.vector(None), values[1], _I32(0))
-        lanes = ir.VectorType(_I32, register.vector.count)(None)
-        return builder.shuffle_vector(first, first, lanes)
+        return builder.shuffle_vector(
+            first, first, ir.VectorType(_I32, register.vector.count)(None)
+        )
 
     return register(like, like.dtype), emit
 

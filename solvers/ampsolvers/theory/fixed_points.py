@@ -26,8 +26,6 @@ class Curve:
     """Functions of u = log s, splined: the error, α, and the free entropy's a + α·b."""
 
     def __init__(self, prior: Prior, channel: Channel) -> None:
-        from scipy.interpolate import CubicSpline  # slow to import, and solvers never need it
-
         variance, power = prior.moments()[1], prior.power()
         require(variance > 0, f"{prior} leaves nothing unknown, so it has no threshold")
         # Features sit near the scale of the non-zero entries; below it the curve is nearly flat.
@@ -36,16 +34,27 @@ class Curve:
         u = top + np.r_[np.arange(-36, fine, 0.75), np.arange(fine, 3, 0.125), 3:12.1:0.5]
         error = mmse(prior, np.exp(u))
         u, error = u[error > PERFECT * power], error[error > PERFECT * power]
-        s, (fisher, b) = np.exp(u), output_terms(channel, power, error)
-        columns = np.log(error), -np.log(s * fisher), error / (2 * s) - information(prior, s), b
+        fisher, b = output_terms(channel, power, error)
+        self._prior, self._nodes = prior, (u, error)
+        columns = np.log(error), -u - np.log(fisher), b
         #: A dense table, from small s to large.
         self.u = np.r_[np.arange(u[0], top - 8, 0.02), np.arange(max(u[0], top - 8), u[-1], 0.004)]
-        log_error, log_alpha, self.a, self.b = CubicSpline(u, columns, axis=1)(self.u)
+        log_error, log_alpha, self.b = self._spline(columns)
         self.error, self.alpha = np.exp(log_error), np.exp(log_alpha)
         #: Can the error reach zero at a finite α?
         self.exact = prior.discrete or columns[1][0] - columns[1][1] < 1e-3
         #: Does each measurement's information grow without bound as the error falls?
         self.noiseless = bool(error[0] * fisher[0] > 0.9 * error[1] * fisher[1])
+
+    def _spline(self, values: Any) -> Array:
+        from scipy.interpolate import CubicSpline  # slow to import, and solvers never need it
+
+        return np.asarray(CubicSpline(self._nodes[0], values, axis=-1)(self.u))
+
+    @functools.cached_property
+    def a(self) -> Array:
+        s, error = np.exp(self._nodes[0]), self._nodes[1]
+        return self._spline(error / (2 * s) - information(self._prior, s))
 
     def barrier(self) -> int | None:
         """The index of the highest hump of α, if α has one."""

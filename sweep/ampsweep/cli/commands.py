@@ -1,5 +1,6 @@
 """The commands, their options and their exit status."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -199,6 +200,7 @@ def check(file: Path, /) -> int:
 
 def main() -> None:
     """Exit status: 0 done, 2 bad input, 1 cells or the run failed, 128 + a signal's number."""
+    gc.set_threshold(200_000)  # imports make objects by the million, and no garbage
     try:
         code = app(exit_on_error=False) or 0
         sys.stdout.flush()
@@ -215,4 +217,5 @@ def main() -> None:
     except (ampsweep.InputError, RunError) as error:
         print(f"Error: {error}", file=sys.stderr)
         code = 1 if isinstance(error, RunError) else 2
+    gc.freeze()  # or leaving would walk them all again
     sys.exit(code)

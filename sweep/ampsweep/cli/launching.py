@@ -54,7 +54,10 @@ def figure_folder(store: str) -> Path:
 
 
 def launch(spec: Spec, store: str, shard: tuple[int, int] | None) -> int:
-    sweep = Sweep(spec, shard=shard).run(store, Progress(show=True))
+    later = (
+        [] if shard else ["xarray", "dask.array", "scipy.interpolate", "ampsweep.figures.drawing"]
+    )
+    sweep = Sweep(spec, shard=shard).run(store, Progress(show=True), later)
     if not sweep.solved:
         print("Every cell had been run already.")
     if not shard:

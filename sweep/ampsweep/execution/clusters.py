@@ -17,10 +17,9 @@ from dask.utils import parse_bytes
 from ampsolvers import InputError
 from ampsolvers.component import require
 from ampsweep.execution.batching import Plan
-from ampsweep.execution.local_workers import LocalWorkers
+from ampsweep.execution.local_workers import LOOPBACK, WORKER, LocalWorkers
 from ampsweep.spec.model import Cluster
 
-LOOPBACK = "127.0.0.1"
 #: Tasks are few and long, so Dask's profiler and memory manager have nothing to add.
 SETTINGS = {
     "distributed.worker.profile.enabled": False,
@@ -89,28 +88,29 @@ def start(settings: Cluster, store: str, say: Callable[[str], None]) -> Iterator
         )
         stack.enter_context(dask.config.set(SETTINGS | routes))
         crew: Any = None
-        options: dict[str, Any] = {"host": LOOPBACK, "n_workers": 0}
-        if local and workers == 1:  # a thread of this process: nothing to start
-            options |= {"n_workers": 1, "processes": False}
-            options |= {"threads_per_worker": 1, "memory_limit": 0}
-            options["worker_dashboard_address"] = f"{LOOPBACK}:0"
-        else:
-            if local:
-                crew = LocalWorkers(workers, SETTINGS)
-            else:
-                from ampsweep.execution.batch_jobs import BatchJobs  # dask-jobqueue loads slowly
+        host = LOOPBACK
+        if not local:
+            from ampsweep.execution.batch_jobs import BatchJobs  # dask-jobqueue loads slowly
 
-                crew = BatchJobs(settings, store)
-                options["host"], workers = crew.host, settings.jobs * settings.cores
+            crew = BatchJobs(settings, store)
+            host, workers = crew.host, settings.jobs * settings.cores
+        elif workers > 1:
+            crew = LocalWorkers(workers, SETTINGS)
+        if crew:
             stack.callback(crew.close)
         # Other users of this machine can reach loopback too, so even local runs need a key.
-        options |= {"security": distributed.Security.temporary(), "protocol": "tls://"}
+        security = distributed.Security.temporary()
+        options = {"host": host, "port": 0, "protocol": "tls", "security": security}
+        options |= {"dashboard": settings.dashboard, "allowed_failures": 1}
+        options["dashboard_address"] = f"{LOOPBACK}:{8787 if settings.dashboard else 0}"
+        # A single worker is a thread of this process, which saves starting another.
+        thread = {"cls": distributed.Worker, "options": WORKER | {"security": security}}
         cluster = stack.enter_context(
-            distributed.LocalCluster(
-                dashboard_address=f"{LOOPBACK}:{8787 if settings.dashboard else 0}",
-                scheduler_kwargs={"dashboard": settings.dashboard, "allowed_failures": 1},
+            distributed.SpecCluster(
+                workers={} if crew else {0: thread},
+                scheduler={"cls": distributed.Scheduler, "options": options},
+                security=security,
                 silence_logs=logging.CRITICAL,
-                **options,
             )
         )
         client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
@@ -120,7 +120,7 @@ def start(settings: Cluster, store: str, say: Callable[[str], None]) -> Iterator
             yield Pool(client, 1, trusted=True)
             return
         stack.callback(crew.close)  # before the scheduler, which would wait for their tasks
-        crew.connect(client, options["security"], say)
+        crew.connect(client, security, say)
         yield Pool(client, workers, crew.supervise, trusted=True)
 
 

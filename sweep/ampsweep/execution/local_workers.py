@@ -6,12 +6,12 @@ and hang or fail if it has no main guard.
 
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 import os
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +21,14 @@ import distributed
 
 from ampsweep.errors import RunError
 
+LOOPBACK = "127.0.0.1"
+WORKER: dict[str, Any] = {
+    "host": LOOPBACK,
+    "protocol": "tls",
+    "nthreads": 1,
+    "memory_limit": 0,
+    "dashboard_address": f"{LOOPBACK}:0",
+}
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
@@ -73,22 +81,14 @@ _CANNOT_START = 1  # what Python exits with on an exception
 
 
 async def _serve(address: str, keys: dict[str, str]) -> None:
-    worker = distributed.Worker(
-        address,
-        host="127.0.0.1",
-        protocol="tls",
-        security=distributed.Security(require_encryption=True, **keys),
-        nthreads=1,
-        memory_limit=0,
-        dashboard_address="127.0.0.1:0",
-        silence_logs=logging.CRITICAL,
-        local_directory=tempfile.gettempdir(),
-    )
+    security = distributed.Security(require_encryption=True, **keys)
+    worker = distributed.Worker(address, security=security, silence_logs=logging.CRITICAL, **WORKER)
     async with worker:
         await worker.finished()
 
 
 def _main() -> None:
+    gc.set_threshold(200_000)  # imports make objects by the million, and no garbage
     import ampsweep.execution.dispatching  # noqa: F401  (now, while the scheduler starts)
 
     if not (orders := sys.stdin.readline()):

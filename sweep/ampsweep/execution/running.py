@@ -1,12 +1,13 @@
 """Run a study from end to end."""
 
 import contextlib
+import importlib
 import os
 import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +59,7 @@ def run(
     spec = spec if isinstance(spec, Spec) else Spec.load(spec)
     if workers is not None:
         spec = spec.model_copy(update={"cluster": Cluster(workers=workers)})
-    outcome = Sweep(spec, client, shard).run(store, Progress(show=progress))
+    outcome = Sweep(spec, client, shard).run(store, Progress(show=progress), ["xarray"])
     if outcome.failed:
         message = f"{outcome.failed:,} cells raised an error; see `ampsweep status {store}`"
         warnings.warn(message, stacklevel=2)
@@ -98,7 +99,9 @@ class Sweep:
         """Which cells of a store's grid are this run's."""
         return results.cells_of(self.study, self._shard and self.plan.shard(*self._shard))
 
-    def run(self, where: access.Where, progress: Progress) -> "Sweep":
+    def run(self, where: access.Where, progress: Progress, preload: Iterable[str] = ()) -> "Sweep":
+        """`preload` names modules to import while the workers are busy, and not after."""
+        self._preload = list(preload)
         study = replace(self.study, thresholds=reference.recorded(self.study, self.models))
         if self._client is None:
             clusters.check(self._settings)
@@ -165,6 +168,8 @@ class Sweep:
         if time.monotonic() - self._flushed > _FLUSH_SECONDS:
             self._flush()
         self._progress.tick()
+        if self.solved and self._preload:
+            importlib.import_module(self._preload.pop(0))
 
     def _flush(self) -> None:
         self._lease.check()
