@@ -22,6 +22,8 @@ class L1AMP(AMP):
     nonnegative: bool = False
     # The transition is continuous, so convergence slows without bound as it comes near.
     max_iter: int = 5000
+    # With noise, an entry can flicker across the threshold for ever. There is no plateau to wait out.
+    patience: int | None = 200
 
     def validate(self) -> None:
         super().validate()

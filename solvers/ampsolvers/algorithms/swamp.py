@@ -11,6 +11,7 @@ from ampsolvers.component import Array
 from ampsolvers.kernels import formula, renewal, simd, sweep
 from ampsolvers.kernels.renewal import (
     DELTA,
+    KEPT,
     MISFIT,
     NOISE,
     POWER,
@@ -107,7 +108,7 @@ class SwAMP(Iterative[SweptState]):
         phi, cells = problem.matrix, len(problem)
         unit = np.sqrt(phi.row_power * problem.prior_power)
         gain = (phi.scale if isinstance(phi, Dense) else 1.0) / unit[:, 0]
-        fields, books = formula.fields(problem.prior, cells), np.zeros((cells, 6))
+        fields, books = formula.fields(problem.prior, cells), np.zeros((cells, 7))
         books[:, POWER] = unit[:, 0] ** 2
         rest = books, fields, unit, gain, problem.y, np.empty((0, phi.n), int)
         work = Workspace(*Workspace.allocate(phi, cells), *rest)
@@ -125,6 +126,8 @@ class SwAMP(Iterative[SweptState]):
             noise = np.maximum(delta, self.anneal / problem.prior.density())
             books[:, NOISE], books[:, MISFIT] = noise[:, 0], mean_square(residual)
             work.rows[:, DELTA] = noise
+            # A few discrete entries can freeze a sparse row at a wrong value, so cool those slowly.
+            books[:, KEPT] = 0.9 * (problem.prior.discrete and isinstance(phi, Sparse))
         else:
             work.anchor = omega.copy()
             work.rows[:, RESIDUAL], books[:, MISFIT] = 0, 1

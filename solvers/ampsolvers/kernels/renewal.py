@@ -8,7 +8,7 @@ from ampsolvers.component import Array
 from ampsolvers.kernels.compiling import helper, kernel
 
 V, RESIDUAL, G, DELTA = range(4)  # of `rows`
-NOISE, TARGET, MISFIT, WEAR, STALE, POWER = range(6)  # of `books`; POWER is the squared unit
+NOISE, TARGET, MISFIT, WEAR, STALE, POWER, KEPT = range(7)  # of `books`; POWER is the squared unit
 #: The least noise, in these units. It keeps 1/(Δ + V) finite in float32.
 LEAST_NOISE = 1e-24
 
@@ -22,7 +22,7 @@ def renew(rows: Array, books: Array, guard: float, cooling: float) -> bool:
 def renewed(rows: Array, books: Array, guard: float, cooling: float) -> bool:
     """Between two sweeps: the new g, the Onsager shift of ω that goes with it, and the new Δ.
 
-    Δ is multiplied by Σg²/Σh or by `cooling`, whichever is less, and stays above its target.
+    Δ is multiplied by Σg²/Σh, held between KEPT and `cooling`, and stays above its target.
     Returns whether some V has fallen so far that it must be recomputed.
     """
     stale = False
@@ -36,7 +36,7 @@ def renewed(rows: Array, books: Array, guard: float, cooling: float) -> bool:
             rows[k, G, mu] = g
             scores, precisions = scores + g * g, precisions + h * (variance > 0)
             variances, squares = variances + variance, squares + residual * residual
-        noise = books[k, NOISE] * min(scores / precisions, cooling)
+        noise = books[k, NOISE] * max(min(scores / precisions, cooling), books[k, KEPT])
         books[k, NOISE] = noise if noise > books[k, TARGET] else books[k, TARGET]
         for mu in range(rows.shape[2]):
             rows[k, DELTA, mu] = books[k, NOISE] + guard * abs(rows[k, V, mu])

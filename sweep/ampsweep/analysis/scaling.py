@@ -40,9 +40,8 @@ def extrapolate(
     found = xr.Dataset(dict(zip(_NAMES, fits, strict=True)), attrs=edge.attrs)
     why = "needs three sizes with a fitted boundary, and a width that clearly shrinks"
     found["reason"] = xr.where(found["critical"].isnull(), why, "").astype(object)
-    return found.assign(
-        edge[[k for k in edge if str(k).startswith("theory")]].isel(n=-1, drop=True)
-    )
+    largest = edge.isel(n=-1, drop=True)
+    return found.assign({key: largest[key] for key in ("theory", "theory_kind") if key in edge})
 
 
 def _line(x: Array, y: Array, error: Array) -> tuple[Array, Array]:

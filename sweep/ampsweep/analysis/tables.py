@@ -1,5 +1,6 @@
 """Save a table of results as CSV, NetCDF or Zarr."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,9 @@ def save(table: xr.Dataset, path: Path) -> None:
     elif suffix == ".nc":
         table.to_netcdf(path, engine="h5netcdf")
     else:
-        table.to_zarr(path, mode="w", zarr_format=3, consolidated=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+            table.to_zarr(path, mode="w", zarr_format=3, consolidated=True)
 
 
 def _as_text(value: object) -> object:

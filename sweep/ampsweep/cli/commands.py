@@ -202,7 +202,7 @@ def main() -> None:
     """Exit status: 0 done, 2 bad input, 1 cells or the run failed, 128 + a signal's number."""
     gc.set_threshold(200_000)  # imports make objects by the million, and no garbage
     try:
-        code = app(exit_on_error=False) or 0
+        code = app(sys.argv[1:], exit_on_error=False) or 0
         sys.stdout.flush()
     except cyclopts.CycloptsError:  # it has printed its message
         code = 2

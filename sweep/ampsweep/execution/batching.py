@@ -60,7 +60,7 @@ class Plan:
                 self.memory, self.largest = needed, f"n = {n}, alpha = {at['alpha']}"
         #: For each point, on a typical core. Runs correct the scale as they go.
         self.seconds = seconds[np.broadcast_to(index[0], shape).ravel(), self.group]
-        self.scale = 1.0
+        self.scale = 8.0  # so that the first batches are short, however hard their cells are
 
     def check_memory(self, available: float) -> None:
         if self.memory > available:

@@ -15,6 +15,7 @@ from ampsweep.store.results import Results, is_finished, succeeded
 _COARSE_POINTS, _COARSE_TRIALS = 9, 3
 #: Fewer trials than this give an interval too noisy to stop on.
 _LEAST_TRIALS = 30
+_WIDTH_ERROR = 0.15
 
 
 def rounds(results: Results, wanted: Array, along: str, precision: float) -> Iterator[Array]:
@@ -56,15 +57,17 @@ def _next(
     centre, reach = fit.critical[line], (fit.upper[line] - fit.lower[line]) / 2
     if np.isnan(centre):
         return (np.array([], int), 1) if used < _COARSE_TRIALS or 3 < used < 12 else None
-    if reach <= precision and used >= _LEAST_TRIALS:
+    # A slope that is steep by chance gives a narrow interval, so the slope must be known too.
+    shortfall = np.fmax(reach / precision, fit.width_error[line] / _WIDTH_ERROR) ** 2
+    if shortfall <= 1 and used >= _LEAST_TRIALS:
         return None
-    # At ±0.4 widths the success rates are 30% and 70%: 85% as telling about the boundary as 50%
-    # is, and they give the slope that its interval needs.
-    offset = (0.4 if fit.reason[line] == "" else 1 / 6) * fit.width[line]
+    # At ±0.55 widths the success rates are 23% and 77%: 70% as telling about the boundary as 50%
+    # is, and they give that slope.
+    offset = (0.55 if fit.reason[line] == "" else 1 / 6) * fit.width[line]
     above = int(np.clip(np.searchsorted(x, centre), 1, x.size - 1))
     low = min(int(np.abs(x - (centre - offset)).argmin()), above - 1)
     high = max(int(np.abs(x - (centre + offset)).argmin()), above)
     if fit.reason[line] != "" and high - low == 1 and used >= 3 * _LEAST_TRIALS:
         return None  # the step is sharper than the axis; more trials cannot narrow it
-    needed = used * ((reach / precision) ** 2 - 1) if used >= _LEAST_TRIALS else np.inf
+    needed = used * (shortfall - 1) if used >= _LEAST_TRIALS else np.inf
     return np.array([low, high]), int(np.clip(0.7 * needed, 1 + used // 25, 1 + used // 3))

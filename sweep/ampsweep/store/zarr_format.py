@@ -26,6 +26,13 @@ def _path(name: str) -> str:
     return "errors/message" if name == "message" else name
 
 
+def _open(place: Path | str) -> Any:
+    """A path, or a URL. Cached listings would miss what has been written since."""
+    if isinstance(place, Path):
+        return place
+    return zarr.storage.FsspecStore.from_url(place, {"use_listings_cache": False})
+
+
 def _chunk_shape(study: Study) -> tuple[int, ...]:
     """Runs go trial by trial, so a chunk holds whole trials where it can."""
     room = min(_CHUNK_CELLS, _CHUNK_TRACE_VALUES // max(study.traces, 1)) or 1
@@ -95,7 +102,7 @@ def create(place: Path | str, results: Results) -> None:
     """Write a new store. Its consolidated metadata comes last, and marks it complete."""
     study, coords = results.study, coordinates(results.study)
     attrs = results.attrs | {"ampsweep_format": FORMAT, "spec": study.to_json()}
-    group = zarr.create_group(place, zarr_format=3, attributes=attrs)
+    group = zarr.create_group(_open(place), zarr_format=3, attributes=attrs)
     for name, values in coords.items():
         fill = np.nan if values.dtype.kind == "f" else None
         dims = (name,) * values.ndim
@@ -117,7 +124,7 @@ def create(place: Path | str, results: Results) -> None:
             array[...] = values
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        zarr.consolidate_metadata(place)
+        zarr.consolidate_metadata(_open(place))
 
 
 def is_complete(metadata: bytes) -> bool:
@@ -131,7 +138,7 @@ def is_complete(metadata: bytes) -> bool:
 
 def load(place: Path | str, *, writable: bool) -> Store:
     """Read a store. Cells whose chunks are damaged come back pending."""
-    group = zarr.open_group(place, mode="r+" if writable else "r", zarr_format=3)
+    group = zarr.open_group(_open(place), mode="r+" if writable else "r", zarr_format=3)
     attrs: dict[str, Any] = dict(group.attrs)
     if attrs["ampsweep_format"] > FORMAT:
         raise InputError(

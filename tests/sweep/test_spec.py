@@ -1,0 +1,113 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+from helpers import SPEC, run, same_values, spec, write
+
+from ampsweep import InputError, Spec
+from ampsweep.execution.running import Sweep
+from ampsweep.spec import reading
+from ampsweep.spec.resolving import resolve
+
+
+def study(text, *settings):
+    return resolve(Spec.load(write(text), settings))[0]
+
+
+@pytest.mark.parametrize("name", reading.pipelines())
+def test_every_pipeline_resolves(name):
+    loaded = Spec.load(name, ["trials=2"])
+    assert loaded.description
+    assert resolve(loaded)[0].shape[-1] == 2
+
+
+def test_a_spec_as_people_type_and_save_it():
+    typed = SPEC.replace("n = 100", "N = 1e2\nprior = 'Gauss_Bernoulli'").replace(
+        '"swamp"', '"SwAMP"'
+    )
+    typed = typed.replace("[0.1, 0.3]", "[0.30000000000000004, 0.1]")
+    Path("windows.toml").write_bytes(typed.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert resolve(Spec.load("windows.toml"))[0] == study(SPEC)
+
+
+def test_ranges_and_overrides():
+    settings = (
+        "delta={from=1e-8, to=1e-2, steps=4, scale='log'}",
+        "swamp.max_iter=[20, 10]",
+        "trials=7",
+    )
+    found = study(SPEC, *settings)
+    assert found.axes["delta"] == [1e-8, 1e-6, 1e-4, 1e-2]
+    assert found.axes["max_iter"] == [10, 20]
+    assert found.dims == ("solver", "alpha", "delta", "max_iter", "rho", "trial")
+    assert found.trials == 7
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("trials", "trails", "Did you mean 'trials'"),
+        ("rho", "rhoo", "Did you mean 'rho'"),
+        ('"swamp"', '"swmap"', "Did you mean 'swamp'"),
+        ('"swamp"', '"amp"', "two solvers"),
+        ('"swamp"', '{ method = "swamp", maxiters = 3 }', "Did you mean 'max_iter'"),
+        ('"swamp"', '"biht"', "biht.*needs the sign channel"),
+        ("[0.1, 0.3]", "1.2", r"rho must be in \(0, 1\]"),
+        ("[0.1, 0.3]", "[]", "rho is an empty list"),
+        ("[0.1, 0.3]", "[0.1, 0.1]", "rho holds 0.1 twice"),
+        ("[0.1, 0.3]", "0.001", "no non-zero entries"),
+        ("[0.1, 0.3]", "nan", "rho"),
+        ("[0.1, 0.3]", "0,3", "not valid TOML"),
+        ("[0.2, 0.5, 0.8]", "0.001", "no measurements"),
+        ("[0.2, 0.5, 0.8]", "{ from = 0.1, to = 1, steps = 1e12 }", "steps must be"),
+        ("1e-8", "-1", "delta must be zero or positive"),
+        ("n = 100", "n = 100.5", "n should be"),
+        ("n = 100", "n = 1e7", "needs about .* in each worker"),
+        ("n = 100", "n = 100\nseed = 1", "move it above"),
+        ("trials = 3", "trials = 1e9", "cells"),
+        ("figures = []", "figures = [{ kind = 'error', x = 'alpah' }]", "Did you mean 'alpha'"),
+    ],
+)
+def test_bad_input_is_named_before_anything_is_written(old, new, message):
+    with pytest.raises(InputError, match=message):
+        run(write(SPEC.replace(old, new)))
+    assert [path.name for path in Path().iterdir()] == ["study.toml"]
+
+
+def test_a_matrix_file_in_any_format_gives_the_same_study():
+    phi = np.random.default_rng(0).normal(size=(60, 100))
+    np.save("a.npy", phi)
+    np.savez("a.npz", phi=phi)
+    scipy.io.savemat("a.mat", {"A": phi, "note": 3})
+    scipy.io.mmwrite("a.mtx", phi)
+    scipy.sparse.save_npz("sparse.npz", scipy.sparse.csr_array(phi))
+
+    def of(path):
+        return spec(
+            solvers=["swamp"], matrix="file", path=path, n=None, alpha=None, rho=[0.1, 0.55]
+        )
+
+    assert (
+        len(
+            {
+                Sweep(of(f"a.{end}")).study.digests["matrix file"]
+                for end in ("npy", "npz", "mat", "mtx")
+            }
+        )
+        == 1
+    )
+    dense = run(of("a.npy"))
+    same_values(dense, run(of("a.npy"), "processes.zarr", workers=2))
+    for ds in (dense, run(of("sparse.npz"), "sparse.zarr")):
+        assert (ds["nmse"] < 1e-6).all("trial").values.tolist() == [[True, False]]
+    np.save("a.npy", 2 * phi)
+    with pytest.raises(InputError, match="matrix file have changed"):
+        run(of("a.npy"))
+
+
+def test_a_pickled_matrix_is_not_loaded():
+    np.save("a.npy", np.array([[{}]]), allow_pickle=True)
+    with pytest.raises(InputError, match="allow_pickle"):
+        Sweep(spec(matrix="file", path="a.npy"))
