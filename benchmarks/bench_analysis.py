@@ -11,11 +11,11 @@ import xarray as xr
 from matplotlib.figure import Figure
 from scipy import integrate, optimize
 from sklearn.linear_model import LogisticRegression
-from timing import Row, once, python, race
 
 import ampsweep
 from ampsolvers import AWGN, Abs, GaussBernoulli, ReLU, Sign, theory
 from ampsolvers.theory.fixed_points import curve
+from timing import Row, once, python, race
 
 
 def _plain_threshold(rho: float) -> float:
@@ -74,8 +74,8 @@ def analysis() -> Iterator[Row]:
 
 def start_up() -> Iterator[Row]:
     first_solve = (
-        "import numpy as np, ampsolvers as a; phi = np.random.default_rng(0).normal(size=(50, 100));"
-        "a.solve(phi, phi[:, 0], prior=a.GaussBernoulli(0.1), channel=a.AWGN(1e-8), solver='swamp')"
+        "import numpy, ampsolvers as a; phi = numpy.random.default_rng(0).normal(size=(50, 100));"
+        "a.solve(phi, phi[:, 0], prior=a.GaussBernoulli(0.1), channel=a.AWGN(), solver='swamp')"
     )
     with tempfile.TemporaryDirectory() as folder:
         store = Path(folder, "quick.zarr")

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-import yardstick
 from sklearn.linear_model import lars_path
-from timing import Row, race
 
 import ampsolvers as amp
+import yardstick
 from ampsolvers import AWGN, Bernoulli, GaussBernoulli, SwAMP, solve
 from ampsolvers.matrix import as_matrix
 from ampsolvers.solving import solve_batch
+from timing import Row, race
 
 SIZES = 100, 1000, 10_000
 MODEL = {"prior": GaussBernoulli(0.2), "channel": AWGN(1e-8)}

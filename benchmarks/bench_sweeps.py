@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import yardstick
-from timing import Row, once, python
 
 import ampsweep
+import yardstick
+from timing import Row, once, python
 
 TRIALS = 8
 #: The yardstick's cells are independent, so it runs this many trials and its time is scaled.

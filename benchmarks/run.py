@@ -2,10 +2,11 @@
 
 import sys
 
+from threadpoolctl import threadpool_limits
+
 import bench_analysis
 import bench_solvers
 import bench_sweeps
-from threadpoolctl import threadpool_limits
 from timing import HEADER
 
 GROUPS = {

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, code_blocks, command, run, spec, write
 
 import ampsweep
 from ampsweep.spec import checking
 from ampsweep.spec.resolving import resolve
+from helpers import ROOT, code_blocks, command, run, spec, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -55,7 +55,7 @@ def test_the_plug_ins_run_on_worker_processes_and_keep_their_theory(models):
     assert (rates.sel(alpha=0.2) <= 0.25).all()
     expected = ampsweep.predict(ds, "amp_threshold", plugins=[models])["amp_threshold"]
     write(Path(models).read_text() + "# edited", models)
-    with pytest.raises(ampsweep.InputError, match="plug-in file .* changed"):
+    with pytest.raises(ampsweep.InputError, match=r"plug-in file .* changed"):
         run("study.toml")
     Path(models).unlink()
     theory = ampsweep.boundary(ampsweep.open_store("study.zarr"))["theory"]

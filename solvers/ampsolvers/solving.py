@@ -111,6 +111,7 @@ def _measurements(values: Any, phi: Matrix, channel: Channel) -> Array:
     if not (channel.linear or channel.possible(y).all()):
         allowed = f"one of {channel.levels}" if not channel.interval else f"in {channel.interval}"
         raise InputError(
-            f"y holds {y[~channel.possible(y)][0]:g}, but the {channel.name} channel's output is {allowed}"
+            f"y holds {y[~channel.possible(y)][0]:g}, but the {channel.name} channel's "
+            f"output is {allowed}"
         )
     return y

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse
-import yardstick
 from scipy.optimize import linprog
 from scipy.stats import norm
 from sklearn.linear_model import Lasso
 
 import ampsolvers as amp
+import yardstick
 from ampsolvers import AWGN, GaussBernoulli, solve
 
 RHO, DELTA = 0.2, 1e-4

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from helpers import QUIET, instance, mse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,6 +11,7 @@ import ampsolvers as amp
 from ampsolvers import AWGN, Bernoulli, GaussBernoulli, Gaussian, InputError, Sign, catalog, solve
 from ampsolvers.matrix import as_matrix
 from ampsolvers.solving import solve_batch
+from helpers import QUIET, instance, mse
 
 PRIOR = GaussBernoulli(0.2)
 MODEL = {"prior": PRIOR, "channel": QUIET}

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import instance
 
 import ampsolvers as amp
 from ampsolvers import AWGN, Bernoulli, GaussBernoulli, Rademacher, Sign, solve, theory
+from helpers import instance
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import run, spec
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -14,6 +13,7 @@ from ampsolvers import AWGN, GaussBernoulli, Status, theory
 from ampsweep.execution import searching
 from ampsweep.execution.running import Sweep
 from ampsweep.store.results import Results
+from helpers import run, spec
 
 ALPHA = np.linspace(0.1, 0.9, 33)
 

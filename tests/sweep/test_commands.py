@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import ROOT, SPEC, command, run, spec, write
 
 import ampsweep
 from ampsweep.cli.commands import main
+from helpers import ROOT, SPEC, command, run, spec, write
 
 
 @pytest.fixture

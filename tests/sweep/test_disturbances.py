@@ -11,6 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 import xarray as xr
+
+import ampsweep
 from helpers import (
     AMPSWEEP,
     LONG,
@@ -23,8 +25,6 @@ from helpers import (
     wait_for,
     write,
 )
-
-import ampsweep
 
 #: Set KILLS=50 for a long campaign.
 KILLS = int(os.environ.get("KILLS", 6))

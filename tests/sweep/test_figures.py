@@ -2,9 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import run, spec
 
 import ampsweep
+from helpers import run, spec
 
 LABEL = '_a "$\\bad{$" =1'
 
@@ -64,5 +64,5 @@ def test_an_empty_store_and_a_bad_request(ds):
     assert "Grey: not run" in ampsweep.figure(empty).get_suptitle()
     with pytest.raises(ampsweep.InputError, match="gamma has no value 7"):
         ampsweep.figure(ds, where={"gamma": 7})
-    with pytest.raises(ampsweep.InputError, match="96 panels|192 panels"):
+    with pytest.raises(ampsweep.InputError, match="192 panels"):
         ampsweep.figure(ds, "traces")

@@ -8,12 +8,12 @@ import distributed
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import SPEC, command, run, same_values, spec, write
 
 import ampsweep
 from ampsolvers import Status
 from ampsweep.execution.progress import Progress
 from ampsweep.execution.running import Sweep
+from helpers import SPEC, command, run, same_values, spec, write
 
 TROUBLE = """
 import os

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
-from helpers import SPEC, run, same_values, spec, write
 
 from ampsweep import InputError, Spec
 from ampsweep.execution.running import Sweep
 from ampsweep.spec import reading
 from ampsweep.spec.resolving import resolve
+from helpers import SPEC, run, same_values, spec, write
 
 
 def study(text, *settings):

@@ -12,7 +12,6 @@ import fsspec
 import pytest
 import xarray as xr
 import zarr
-from helpers import ROOT, run, same_values, spec, wait_for
 
 import ampsweep
 from ampsweep import InputError
@@ -23,6 +22,7 @@ from ampsweep.spec import study as study_module
 from ampsweep.store import access, zarr_format
 from ampsweep.store.lease import Lease
 from ampsweep.store.location import Location
+from helpers import ROOT, run, same_values, spec, wait_for
 
 
 def solved(study, store="study.zarr"):

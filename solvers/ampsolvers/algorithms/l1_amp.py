@@ -22,7 +22,7 @@ class L1AMP(AMP):
     nonnegative: bool = False
     # The transition is continuous, so convergence slows without bound as it comes near.
     max_iter: int = 5000
-    # With noise, an entry can flicker across the threshold for ever. There is no plateau to wait out.
+    # With noise, an entry can flicker across the threshold for ever, and no plateau needs more.
     patience: int | None = 200
 
     def validate(self) -> None:

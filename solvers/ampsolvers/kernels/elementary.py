@@ -27,9 +27,9 @@ def exp(x: float) -> float:
     high = c[10] + c[11] * r + (c[12] + c[13] * r) * r2
     series = 1 + (r + r2 * (low + middle * r4 + high * (r4 * r4)))
     power = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
-    value = series * power
+    value: Any = series * power
     value = math.inf if x > 709 else value
-    return 0.0 if x < -708 else value
+    return 0.0 if x < -708 else float(value)
 
 
 @intrinsic

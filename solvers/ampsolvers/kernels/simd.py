@@ -30,7 +30,7 @@ def zeros(*shape: int, dtype: Any) -> Array:
     shape = (*shape[:-1], -(-shape[-1] // line) * line)
     size = math.prod(shape)
     spare = np.zeros(size + line, dtype)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % 64 // spare.itemsize
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) % 64 // spare.itemsize
     return spare[start : start + size].reshape(shape)
 
 

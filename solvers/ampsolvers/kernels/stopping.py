@@ -53,9 +53,8 @@ def verdicts(old: Array, new: Array, variance: Array, misfit: Array, memory: Arr
         growth = max(misfit[k], notes[PREVIOUS]) / notes[FIRST]  # of two, as a cycle alternates
         notes[PREVIOUS] = misfit[k]
         never_better = notes[BEST_MISFIT] > 2 * notes[FIRST] and notes[IDLE] >= 30
-        if not math.isfinite(power + spread + misfit[k]):
-            notes[VERDICT] = DIVERGED
-        elif tol > 0 and (growth > 1e12 or never_better):
+        hopeless = tol > 0 and (growth > 1e12 or never_better)
+        if hopeless or not math.isfinite(power + spread + misfit[k]):
             notes[VERDICT] = DIVERGED
         elif tol > 0 and step <= tol * (tol * power + spread):
             notes[VERDICT] = DIVERGED if growth > 10 else CONVERGED

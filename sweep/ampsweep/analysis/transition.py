@@ -160,7 +160,7 @@ def _fit(
 
 
 def _ceiling(u: Array, k: Array, n: Array) -> tuple[Array, Array]:
-    """The rate just past the transition, if it is clearly below 1, and each success's share in it."""
+    """The rate just past the transition, if clearly below 1, and each success's share in it."""
     weight, expected = expit(2 * (u - 3)) / (1 + (u / 6) ** 2), n * expit(u)
     total = np.vecdot(weight, expected)[:, None] + 1e-300
     missing = total - np.vecdot(weight, k)[:, None]

@@ -165,7 +165,7 @@ def merge(*stores: str, output: Annotated[str, Output]) -> None:
 
 @app.command(name="list", sort_key=5)
 def list_() -> None:
-    """List the bundled pipelines, and the solvers, matrices, priors and channels with their keys."""
+    """List the pipelines, and the solvers, matrices, priors and channels with their keys."""
     from ampsweep.cli import reports
 
     reports.catalogue()

@@ -22,6 +22,7 @@ from distributed.utils import get_ip_interface
 
 from ampsweep.errors import RunError
 from ampsweep.execution import handshake
+from ampsweep.execution.local_workers import LOOPBACK
 from ampsweep.spec.model import Cluster
 
 _JOBS = {"slurm": slurm.SLURMJob, "pbs": pbs.PBSJob, "sge": sge.SGEJob, "lsf": lsf.LSFJob}
@@ -63,7 +64,8 @@ class BatchJobs:
         )
         greeting = f"{python} -m {handshake.__name__} {shlex.quote(handshake.identity())}"
         arguments = ["--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key]
-        arguments += ["--protocol", "tls", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        arguments += ["--protocol", "tls", "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+        arguments += ["--host", LOOPBACK] * (self.host == LOOPBACK and not settings.interface)
         quiet = ["-o /dev/null"] * (settings.kind == "slurm")  # the script keeps its own log
         account = {"account" if settings.kind in ("slurm", "pbs") else "project": settings.account}
         return _JOBS[settings.kind](

@@ -1,6 +1,7 @@
 """Turn a key's value into one canonical scalar, or a sorted list for an axis."""
 
 import functools
+import itertools
 import typing
 from collections.abc import Mapping
 from typing import Any
@@ -33,7 +34,7 @@ def parse(key: str, value: Any, kind: Any) -> Any:
     require(len(value), f"{key} is an empty list; give it at least one value")
     require(len(value) <= MOST_STEPS, f"{key} has over {MOST_STEPS:,} values; use fewer")
     values = sorted(_scalar(key, each, float if float in kinds else int) for each in value)
-    for low, high in zip(values, values[1:], strict=False):
+    for low, high in itertools.pairwise(values):
         require(low != high, f"{key} holds {low} twice; an axis needs distinct values")
     return values
 

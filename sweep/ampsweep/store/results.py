@@ -109,7 +109,7 @@ class Results:
         return pairs
 
     def cells_of(self, other: Study, among: Array | None = None) -> Array:
-        """A mask of the cells that `other` asks for, or of those in the mask `among` of its grid."""
+        """A mask of the cells of `other`'s grid, or of those that the mask `among` picks there."""
         mask = np.zeros(self.study.shape, bool)
         for here, there in self._pairs(other):
             mask[here] = True if among is None else among[there]
