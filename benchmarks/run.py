@@ -5,6 +5,7 @@ import sys
 from threadpoolctl import threadpool_limits
 
 import bench_analysis
+import bench_savings
 import bench_solvers
 import bench_sweeps
 from timing import HEADER
@@ -15,6 +16,8 @@ GROUPS = {
         bench_sweeps.standard_grids,
         bench_sweeps.other_grids,
         bench_sweeps.clusters,
+        bench_savings.early_stop,
+        bench_savings.search,
         bench_solvers.swamp,
         bench_solvers.peers,
         bench_solvers.limit,

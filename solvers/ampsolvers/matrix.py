@@ -109,6 +109,7 @@ class Dense(Matrix):
         dtype: Any = np.dtype(np.float32 if phi.dtype.char in "ef" else np.float64)
         self.epsilon, self.scale = float(np.finfo(dtype).eps), 1.0
         self.columns = simd.zeros(self.n + -self.n % products.BLOCK, self.m, dtype=dtype)
+        self._scratch = np.empty((2, 0, 0), dtype)
         if phi.flags.c_contiguous and phi.flags.aligned and phi.dtype == dtype:
             products.transpose(self.columns, phi)
         else:
@@ -120,24 +121,18 @@ class Dense(Matrix):
             np.ldexp(self.columns, -exponent, out=self.columns)
             self.scale = 2.0**exponent
 
-    def _product(self, kernel: Any, x: Array, size: int, squared: bool) -> Array:
-        dtype, factor = self.columns.dtype, self.scale ** (1 + squared)
-        padded = simd.zeros(len(x), x.shape[1] + products.BLOCK, dtype=dtype)
-        out = simd.zeros(len(x), size + products.BLOCK, dtype=dtype)
-        unit = np.maximum(x.max(1), -x.min(1))[:, None] + 1e-300  # into float32's range
-        # Adding and removing 1e-15 zeroes what would be denormal, and slow, in float32.
-        np.multiply(x, 1 / unit, out=padded[:, : x.shape[1]], casting="same_kind")
-        if dtype == np.float32:
-            padded += 1e-15
-            padded -= 1e-15
-        kernel(self.columns, padded, out, squared)
-        return np.asarray(out[:, :size] * (unit * factor))
+    def _product(self, x: Array, squared: bool, adjoint: bool) -> Array:
+        if self._scratch.shape[1] < len(x):
+            self._scratch = simd.zeros(2, len(x), max(self.columns.shape), dtype=self.columns.dtype)
+        x, out = np.ascontiguousarray(x, float), np.empty((len(x), self.n if adjoint else self.m))
+        products.multiply(self.columns, x, self._scratch, out, self.scale, squared, adjoint)
+        return out
 
     def forward(self, x: Array, squared: bool = False) -> Array:
-        return self._product(products.forward, x, self.m, squared)
+        return self._product(x, squared, False)
 
     def adjoint(self, z: Array, squared: bool = False) -> Array:
-        return self._product(products.adjoint, z, self.n, squared)
+        return self._product(z, squared, True)
 
     def project(self, a: Array, v: Array) -> tuple[Array, Array]:
         padded = np.zeros((2, len(a), len(self.columns)))

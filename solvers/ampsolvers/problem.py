@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -51,12 +52,12 @@ class Problem:
     def __len__(self) -> int:
         return len(self.y)
 
-    @property
+    @cached_property
     def prior_power(self) -> Array:
         """E x², (cells, 1)."""
         return np.asarray(self.prior_variance + self.prior_mean**2)
 
-    @property
+    @cached_property
     def least_variance(self) -> Array:
         """The smallest V to show the channel, (cells, 1).
 
@@ -68,7 +69,11 @@ class Problem:
 
     def denoise(self, r: Array, s: Array) -> tuple[Array, Array]:
         """`prior.posterior`, for r of shape (cells, N) and s of that shape or (cells, 1)."""
-        return formula.posterior(self.prior, r, s)
+        return self._denoiser(r, s)
+
+    @cached_property
+    def _denoiser(self) -> formula.Denoiser:
+        return formula.denoiser(self.prior, len(self))
 
     def full(self, column: Array | float) -> Array:
         """(cells, N), with each cell's value repeated."""

@@ -73,7 +73,7 @@ def test_the_compiled_posterior_is_the_numpy_one(prior):
     r, s = rng.normal(0, 3, (3, 333)), 10 ** rng.uniform(-12, 3, (3, 333))
     for noise in (s, s[:, :1]):
         np.testing.assert_allclose(
-            formula.posterior(batch, r, noise), batch.posterior(r, noise), 1e-10
+            formula.denoiser(batch, 3)(r, noise), batch.posterior(r, noise), 1e-10
         )
 
 

@@ -46,14 +46,17 @@ class Iterative(Solver, Generic[S]):
     max_iter: int = 1000
     #: See `kernels.stopping.verdicts`. With `tol = 0`, every iteration runs.
     tol: float = 1e-6
-    #: Iterations without progress before giving up; by default half of `max_iter`. Near a boundary
-    #: a run can wander for hundreds of iterations and then succeed, so less moves the boundary.
+    #: Iterations without progress before giving up; by default `usual_patience`.
     patience: int | None = None
 
     def validate(self) -> None:
         self.expect("max_iter", 1 <= self.max_iter <= MOST_ITERATIONS, "from 1 to 10^7")
         self.expect("tol", 0 <= self.tol < 1, "in [0, 1)")
         self.expect("patience", self.patience is None or self.patience >= 1, "at least 1")
+
+    def usual_patience(self) -> float:
+        """Near a boundary a run can wander for long and then succeed, so less would move it."""
+        return 9 * self.max_iter**0.5
 
     @abstractmethod
     def start(self, problem: Problem) -> S: ...
@@ -84,7 +87,7 @@ class Iterative(Solver, Generic[S]):
         results: dict[int, Result] = {}
         traces: list[list[object]] = [[] for _ in cells]
         state = self.start(problem)
-        patience, t = self.patience or max(self.max_iter // 2, 30), 0
+        patience, t = self.patience or round(self.usual_patience()), 0
         rule = self.max_iter, self.tol, patience, problem.channel.scale_blind
         memory = stopping.new_memory(state.misfit, *rule)
         while True:

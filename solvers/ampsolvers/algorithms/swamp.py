@@ -100,6 +100,10 @@ class SwAMP(Iterative[SweptState]):
         super().validate()
         self.expect("refits", self.refits is None or self.refits >= 1, "at least 1")
 
+    def usual_patience(self) -> float:
+        """The random order keeps offering a way off a plateau."""
+        return max(0.75 * self.max_iter, super().usual_patience())
+
     def check(self, prior: Prior, channel: Channel, sparse: bool, learn: Collection[str]) -> None:
         super().check(prior, channel, sparse, learn)
         formula.check(prior)

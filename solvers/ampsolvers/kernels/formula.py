@@ -11,8 +11,9 @@ import ctypes
 import dataclasses
 import functools
 import marshal
+from collections.abc import Callable
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
@@ -27,6 +28,7 @@ from ampsolvers.priors.base import Prior
 
 MEAN, VARIANCE, R, S, FIELDS = range(5)
 SEATS = 64
+Denoiser: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 _SIGNATURE = types.void(types.CPointer(types.float64), types.intp)
 
 
@@ -73,14 +75,19 @@ def serve(_: Any, code: Any, desk: Any, count: Any) -> Any:
     return types.void(types.intp, desk, types.intp), emit
 
 
-def posterior(stacked: Prior, r: Array, s: Array) -> tuple[Array, Array]:
-    """`stacked.posterior(r, s)`, several times faster for a built-in prior. r is (cells, N)."""
+def denoiser(stacked: Prior, cells: int) -> Denoiser:
+    """`stacked.posterior`, several times faster for a built-in prior. Its r is (cells, N)."""
     if not _is_built_in(type(stacked)):
-        return stacked.posterior(r, s)
-    table, out = fields(stacked, len(r)), np.empty((2, *r.shape))
-    r, s = np.ascontiguousarray(r), np.ascontiguousarray(s)
-    _map(r, s, address(stacked), table, new_desk(table), out)
-    return out[MEAN], out[VARIANCE]
+        return stacked.posterior
+    code, table = address(stacked), fields(stacked, cells)
+    desk = new_desk(table)
+
+    def posterior(r: Array, s: Array) -> tuple[Array, Array]:
+        out = np.empty((2, *r.shape))
+        _map(np.ascontiguousarray(r), np.ascontiguousarray(s), code, table, desk, out)
+        return out[MEAN], out[VARIANCE]
+
+    return posterior
 
 
 @kernel("void(f8[:, ::1], f8[:, ::1], intp, f8[:, ::1], f8[:, ::1], f8[:, :, ::1])")

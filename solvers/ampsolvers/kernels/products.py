@@ -55,8 +55,8 @@ def _put4(out: Array, i: int, sums: Any) -> None:
     out[i + 2], out[i + 3] = total(sums[2]), total(sums[3])
 
 
-@kernel("void(T[:, ::1], T[:, ::1], T[:, ::1], boolean)")
-def forward(columns: Array, x: Array, out: Array, squared: bool) -> None:
+@helper
+def _forward(columns: Array, x: Array, out: Array, squared: bool) -> None:
     """out[k] += Φ x[k], or with Φ's entries squared. Tiles are 4 columns by 3 vectors, or by 1."""
     whole = len(x) - len(x) % 3
     for i in range(0, len(columns), 4):
@@ -75,17 +75,9 @@ def forward(columns: Array, x: Array, out: Array, squared: bool) -> None:
                 store(out0, mu, _combine(_load4(columns, i, mu, squared), x0, load(out0, mu)))
 
 
-@kernel("void(T[:, ::1], T[:, ::1], T[:, ::1], boolean)")
-def adjoint(columns: Array, z: Array, out: Array, squared: bool) -> None:
-    """out[k] = Φᵀ z[k], or with Φ's entries squared. Tiles are 4 columns by 2 vectors, or by 1."""
-    if squared:  # two copies of the loops, each without the branch
-        _adjoint(columns, z, out, True)
-    else:
-        _adjoint(columns, z, out, False)
-
-
 @helper
 def _adjoint(columns: Array, z: Array, out: Array, squared: bool) -> None:
+    """out[k] = Φᵀ z[k], or with Φ's entries squared. Tiles are 4 columns by 2 vectors, or by 1."""
     zero = splat(z, 0)
     for i in range(0, len(columns), 4):
         for k in range(0, len(z) - 1, 2):
@@ -101,6 +93,45 @@ def _adjoint(columns: Array, z: Array, out: Array, squared: bool) -> None:
             for mu in range(0, columns.shape[1], lanes(columns)):
                 first = _accumulate(_load4(columns, i, mu, squared), load(z[-1], mu), first)
             _put4(out[-1], i, first)
+
+
+@helper
+def _pack(x: Array, padded: Array) -> float:
+    """Copy x in units of its largest entry, which float32 can hold; return that unit."""
+    a = b = c = d = 1e-300  # four chains, since a maximum is not vectorized
+    for i in range(0, x.size, 4):
+        a, b = max(a, abs(x[i])), max(b, abs(x[min(i + 1, x.size - 1)]))
+        c, d = max(c, abs(x[min(i + 2, x.size - 1)])), max(d, abs(x[min(i + 3, x.size - 1)]))
+    unit = max(a, b, c, d)
+    inverse, least = 1 / unit, 1e-22 if padded.itemsize == 4 else 0.0  # denormals are slow
+    for i in range(x.size):
+        padded[i] = 0 if abs(x[i] * inverse) < least else x[i] * inverse
+    padded[x.size :] = 0
+    return float(unit)
+
+
+@kernel("void(T[:, ::1], Array(f8, 2, 'C', True), T[:, :, ::1], f8[:, ::1], f8, boolean, boolean)")
+def multiply(
+    columns: Array, x: Array, scratch: Array, out: Array, scale: float, squared: bool, adjoint: bool
+) -> None:
+    """out[k] = Φx[k] or Φᵀx[k], for Φ = scale × columnsᵀ. `scratch` holds two padded batches."""
+    padded, result = scratch[0, : len(x)], scratch[1, : len(x)]
+    for k in range(len(x)):
+        out[k, 0] = _pack(x[k], padded[k]) * (scale * scale if squared else scale)
+        result[k] = 0
+    # A copy of the loops for each case, since a branch inside them would cost a quarter.
+    if adjoint and squared:
+        _adjoint(columns, padded, result, True)
+    elif adjoint:
+        _adjoint(columns, padded, result, False)
+    elif squared:
+        _forward(columns, padded, result, True)
+    else:
+        _forward(columns, padded, result, False)
+    for k in range(len(x)):
+        unit = out[k, 0]
+        for i in range(out.shape[1]):
+            out[k, i] = result[k, i] * unit
 
 
 @kernel("void(T[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])")

@@ -61,9 +61,9 @@ def _next(
     shortfall = np.fmax(reach / precision, fit.width_error[line] / _WIDTH_ERROR) ** 2
     if shortfall <= 1 and used >= _LEAST_TRIALS:
         return None
-    # At ±0.55 widths the success rates are 23% and 77%: 70% as telling about the boundary as 50%
+    # At ±0.45 widths the success rates are 27% and 73%: 79% as telling about the boundary as 50%
     # is, and they give that slope.
-    offset = (0.55 if fit.reason[line] == "" else 1 / 6) * fit.width[line]
+    offset = (0.45 if fit.reason[line] == "" else 1 / 6) * fit.width[line]
     above = int(np.clip(np.searchsorted(x, centre), 1, x.size - 1))
     low = min(int(np.abs(x - (centre - offset)).argmin()), above - 1)
     high = max(int(np.abs(x - (centre + offset)).argmin()), above)
