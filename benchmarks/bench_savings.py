@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from timing import Row
 
 import ampsweep
+from timing import Row
 
 
 def _run(workers: int = 2, **keys: Any) -> tuple[xr.Dataset, float]:

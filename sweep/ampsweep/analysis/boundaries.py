@@ -7,7 +7,7 @@ import xarray as xr
 
 from ampsolvers import catalog
 from ampsolvers.component import Array, require
-from ampsweep.analysis import outcomes, predictions, transition
+from ampsweep.analysis import logistic, outcomes, predictions, transition
 
 _MEANINGS = {
     "critical": "where the success rate crosses 50%",
@@ -99,7 +99,7 @@ def compare(
     one, other = (_Lines(ds.sel(solver=name, drop=True), along, threshold) for name in names)
     a, b = one.fit, other.fit
     difference, fitted = a.critical - b.critical, (a.reason == "") & (b.reason == "")
-    half = transition.reach(a.influence - b.influence, (one.seen | other.seen).any(1).sum(1))
+    half = logistic.reach(a.influence - b.influence, (one.seen | other.seen).any(1).sum(1))
     found = {
         "difference": difference,
         "lower": np.where(fitted, difference - half, a.lower - b.upper),

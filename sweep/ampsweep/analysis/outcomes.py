@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from ampsolvers import Status
 from ampsolvers.component import require
-from ampsweep.analysis.transition import Z95
+from ampsweep.analysis.logistic import Z95
 from ampsweep.spec.study import Study
 from ampsweep.store.results import is_finished, succeeded
 

@@ -5,7 +5,7 @@ import xarray as xr
 
 from ampsolvers.component import Array, require
 from ampsweep.analysis import boundaries
-from ampsweep.analysis.transition import Z95
+from ampsweep.analysis.logistic import Z95
 
 _NAMES = "critical", "lower", "upper", "amplitude", "exponent", "exponent_lower", "exponent_upper"
 
