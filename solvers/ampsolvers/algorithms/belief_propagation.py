@@ -4,6 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ampsolvers.algorithms.iterative import Belief, Iterative, mean_square
+from ampsolvers.algorithms.swamp import KEPT_NOISE
 from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array, require
 from ampsolvers.kernels import edges, formula
@@ -66,7 +67,9 @@ class BeliefPropagation(Iterative[EdgeState]):
         if "delta" not in problem.learn:
             floor = np.maximum(floor, problem.channel.delta)
         mean, variance, r, s = np.ascontiguousarray(belief.transpose(1, 0, 2))
-        noise = np.maximum(state.noise * ratio, floor)
+        noise = np.maximum(
+            state.noise * np.maximum(ratio, KEPT_NOISE * problem.prior.discrete), floor
+        )
         return EdgeState(mean, variance, np.mean(residual**2, 1), r, s, state.messages, noise)
 
     def noise(self, problem: Problem, state: EdgeState) -> Array:

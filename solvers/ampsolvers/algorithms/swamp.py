@@ -26,6 +26,10 @@ from ampsolvers.matrix import Dense, Matrix, Sparse
 from ampsolvers.priors.base import Prior
 from ampsolvers.problem import Problem
 
+#: The least share of the noise that a sweep keeps, for a discrete signal on a sparse matrix.
+#: Cooled any faster, a row's few entries freeze at wrong values.
+KEPT_NOISE = 0.9
+
 
 @dataclass
 class Workspace:
@@ -130,8 +134,7 @@ class SwAMP(Iterative[SweptState]):
             noise = np.maximum(delta, self.anneal / problem.prior.density())
             books[:, NOISE], books[:, MISFIT] = noise[:, 0], mean_square(residual)
             work.rows[:, DELTA] = noise
-            # A few discrete entries can freeze a sparse row at a wrong value, so cool those slowly.
-            books[:, KEPT] = 0.9 * (problem.prior.discrete and isinstance(phi, Sparse))
+            books[:, KEPT] = KEPT_NOISE * (problem.prior.discrete and isinstance(phi, Sparse))
         else:
             work.anchor = omega.copy()
             work.rows[:, RESIDUAL], books[:, MISFIT] = 0, 1

@@ -87,7 +87,11 @@ def _against(
             )
         panels.set_axis(ax, "x", ds[x])
         ax.set_ylabel(panels.name(request.variable) + " (dB)" * in_db)
-    _limit(grid.axes[0], averages["value"].values, in_db, request.variable.endswith("mse"))
+    if request.variable == "support_error" and not in_db:  # zero is the value that matters most
+        grid.axes[0].set_yscale("symlog", linthresh=1 / float(ds["n"].max()), linscale=0.5)
+        grid.axes[0].set_ylim(-0.2 / float(ds["n"].max()), 1)
+    else:
+        _limit(grid.axes[0], averages["value"].values, in_db, request.variable.endswith("mse"))
     return grid.finish(f"{_AVERAGES[request.average]} {note}", overlay.note())
 
 

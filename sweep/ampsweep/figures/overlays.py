@@ -66,6 +66,8 @@ class Overlay:
         """A prediction in one panel; with `along`, where it lies on that axis."""
         if (known := self._known) is None or name not in known.names():
             return xr.DataArray(np.nan)
+        if name in ("coupled_mse", "vamp_mse"):  # each point is a long iteration
+            known = Predictions(self._ds)
         if (name, along) not in self._cache:
             crossing = along and name.endswith("threshold")
             self._cache[name, along] = (
