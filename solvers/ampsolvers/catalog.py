@@ -27,7 +27,7 @@ def look_up(name: object, known: Mapping[str, T], what: str) -> T:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     names = sorted(known)
-    close = difflib.get_close_matches(name.casefold(), names, n=1)
+    close = difflib.get_close_matches(name.casefold(), names, n=1, cutoff=0.65)
     return (f"Did you mean {close[0]!r}? " if close else "") + "Choose from: " + ", ".join(names)
 
 

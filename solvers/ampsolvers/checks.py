@@ -65,6 +65,8 @@ def _within_noise(claim: str, samples: Array, expected: Any) -> Finding:
 
 def _prior(prior: Prior, rng: np.random.Generator) -> Iterator[Finding]:
     x = prior.sample(_SAMPLES, rng)
+    one, same = (prior.sample(1000, np.random.default_rng(1)) for _ in range(2))
+    yield Finding("sample uses only the generator it is given", np.array_equal(one, same))
     s = np.mean(x * x) * np.array([[1e-3], [0.03], [1], [10]])
     nodes, weights = prior.rule(s)
     yield _agree("exp(log_evidence) integrates to 1", weights.sum(1), 1, 1e-5)
@@ -85,8 +87,11 @@ def _prior(prior: Prior, rng: np.random.Generator) -> Iterator[Finding]:
     yield _within_noise("samples have the mass at zero of atoms()", nonzero, prior.density())
 
     far = np.array([[-1e4, -30, 0, 30, 1e4]]) * np.sqrt(prior.power())
-    extremes = prior.posterior(far, prior.power() * np.array([[1e-20], [1e-8], [1e8]]))
-    yield Finding("posterior is finite far out, and at tiny s", bool(np.isfinite(extremes).all()))
+    noises = prior.power() * np.array([[1e-20], [1e-8], [1e8]])
+    extremes = prior.posterior(far, noises)
+    bad = np.argwhere(~np.isfinite(extremes).all(0))[:1]
+    detail = "".join(f"not at r = {far[0, j]:.3g}, s = {noises[i, 0]:.3g}" for i, j in bad)
+    yield Finding("posterior is finite far out, and at tiny s", not detail, detail)
     batch = component.stack([prior] * len(s))
     yield _agree("fields can be arrays", batch.posterior(few, s)[0], mean, 1e-9, unit)
     formula.address(prior)

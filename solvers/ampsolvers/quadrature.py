@@ -31,4 +31,5 @@ def around(features: Iterable[tuple[float, Array]]) -> tuple[Array, Array]:
 
 def log_normal(x: Array | float, variance: Array | float) -> Array:
     """log N(x; 0, variance)."""
-    return np.asarray(-0.5 * (x * x / variance + np.log(2 * np.pi * variance)))
+    density: Array = -0.5 * (x * x / variance + np.log(2 * np.pi * variance))
+    return density

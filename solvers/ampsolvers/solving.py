@@ -108,6 +108,8 @@ def _measurements(values: Any, phi: Matrix, channel: Channel) -> Array:
     y = y.reshape(-1)
     if not np.isfinite(y).all():
         raise InputError("y holds NaN or infinity; remove those measurements and their rows of phi")
+    if y.any() and not 1e-100 < np.abs(y).max() < 1e100:
+        raise InputError("y's size is beyond 1e±100, too far to square; rescale it")
     if not (channel.linear or channel.possible(y).all()):
         allowed = f"one of {channel.levels}" if not channel.interval else f"in {channel.interval}"
         raise InputError(

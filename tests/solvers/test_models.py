@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, stats
+from scipy import integrate, special, stats
+from scipy.special import expit
 
 import ampsolvers as amp
-from ampsolvers import checks, component
+from ampsolvers import checks, component, log_normal
 from ampsolvers.kernels import elementary, formula
+from helpers import instance
 
 PRIORS = [
     amp.GaussBernoulli(0.2),
@@ -115,3 +117,16 @@ def test_structured_ensembles_have_their_structure():
 def test_a_signal_has_exactly_k_non_zero_entries(rho, n):
     for prior in (amp.GaussBernoulli(rho), amp.Bernoulli(rho)):
         assert np.count_nonzero(prior.sample(n, np.random.default_rng(n))) == round(rho * n)
+
+
+def test_a_users_posterior_may_call_special_and_plain_functions():
+    @dataclass(frozen=True)
+    class Coin(amp.Bernoulli):
+        def posterior(self, r, s):
+            mean = expit(log_normal(r - 1, s) - log_normal(r, s) + special.logit(self.rho))
+            return mean, mean * (1 - mean)
+
+    phi, y, _ = instance(100, 0.3, amp.Bernoulli(0.3), amp.AWGN(0.01))
+    options = {"channel": amp.AWGN(0.01), "solver": amp.SwAMP(max_iter=5)}
+    means = [amp.solve(phi, y, prior=kind(0.3), **options).mean for kind in (Coin, amp.Bernoulli)]
+    np.testing.assert_allclose(*means, atol=1e-5)

@@ -196,3 +196,15 @@ def test_a_monitor_changes_nothing_and_sees_every_sweep():
 def test_bad_input_is_named(change, message):
     with pytest.raises(InputError, match=message):
         solve(**({"phi": np.ones((3, 5)), "y": np.ones(3)} | change))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_auto_takes_an_ill_conditioned_matrix_to_vamp(seed):
+    phi, y, x = instance(200, 0.4, GaussBernoulli(0.1), AWGN(0), amp.Conditioned(100), seed)
+    assert mse(solve(phi, y), x) < 1e-8
+
+
+def test_auto_takes_a_coupled_matrix_to_gamp():
+    phi, y, x = instance(1200, 0.6, PRIOR, ensemble=amp.SpatiallyCoupled())
+    result = solve(phi, y, **MODEL)
+    assert (result.solver, mse(result, x) < 1e-6) == ("gamp", True)

@@ -87,7 +87,7 @@ def test_diverged_fails_and_pending_is_counted():
     codes = [Status.CONVERGED, Status.DIVERGED, Status.PENDING, Status.ERROR, Status.SKIPPED]
     ds = xr.Dataset({"nmse": ("trial", [0.0] * 5), "status": ("trial", [it.code for it in codes])})
     found = ampsweep.success_rate(ds)
-    assert [found[key].item() for key in ("rate", "trials", "pending")] == [0.5, 2, 2]
+    assert [found[key].item() for key in ("success", "trials", "pending")] == [0.5, 2, 2]
     wilson = stats.binomtest(1, 2).proportion_ci(method="wilson")
     assert (found["lower"], found["upper"]) == pytest.approx(wilson, abs=1e-6)
 
@@ -122,7 +122,7 @@ def test_extrapolation_covers_the_limit_and_the_exponent():
     parts = [simulate(np.full(200, 0.4 + n**-0.5), 100, 0.3, n, 0.9 * n**-0.5) for n in sizes]
     limit = ampsweep.extrapolate(xr.concat(parts, xr.DataArray(sizes, dims="n")), "alpha")
     assert 0.9 <= coverage(limit, 0.4) <= 0.995
-    assert limit["exponent"].mean() == pytest.approx(0.5, abs=0.02)
+    assert limit["width_exponent"].mean() == pytest.approx(0.5, abs=0.02)
 
 
 @pytest.mark.parametrize("falling", [False, True])
@@ -161,3 +161,26 @@ def test_variance_1_over_m_rescales_the_noise_and_noise_removes_the_jump():
     expected = theory.fixed_point(GaussBernoulli(0.1), AWGN(0.025), 0.5)
     assert ampsweep.predict(ds, "amp_mse")["amp_mse"].sel(alpha=0.5) == pytest.approx(expected)
     assert "no jump" in ampsweep.boundary(ds, threshold=0.2)["theory_kind"].item()
+
+
+def test_a_step_with_a_ceiling_and_few_trials_gets_a_bracket():
+    found = line(np.array([0, 1, 6, 6, 5, 5, 5, 5]) / 6 - 0.01, trials=6)
+    assert 0 <= found["lower"] < found["critical"] < found["upper"] <= 3
+
+
+def test_selections_keep_working_and_never_get_the_wrong_theory():
+    ds = run(spec(2, ["amp", "l1-amp"]))
+    for dropped in ({"solver": "l1-amp"}, {"rho": 0.1}):
+        assert ampsweep.boundary(ds.sel(dropped, drop=True))["theory"].isnull().all()
+    assert ampsweep.boundary(ds.sel(solver="l1-amp"))["theory"][0] == pytest.approx(0.32879, 1e-4)
+    one = ds.isel(trial=0)
+    np.testing.assert_array_equal(ampsweep.average(one)["average"], one["mse"])
+    with pytest.raises(ampsweep.InputError, match="empty"):
+        ampsweep.boundary(ds.sel(alpha=slice(2, 3)))
+
+
+def test_a_search_that_runs_out_of_trials_says_so():
+    top, alpha = {"search": {"precision": 0.002}}, {"from": 0.1, "to": 0.9}
+    for trials, reason in ((8, "too few trials for a search"), (60, "short of its precision")):
+        ds = run(spec(trials, ["swamp"], top, n=50, alpha=alpha, rho=0.2))
+        assert ampsweep.boundary(ds)["reason"].item().startswith(reason)

@@ -54,6 +54,7 @@ def test_ranges_and_overrides():
         ('"swamp"', '"amp"', "two solvers"),
         ('"swamp"', '{ method = "swamp", maxiters = 3 }', "Did you mean 'max_iter'"),
         ('"swamp"', '"biht"', "biht.*needs the sign channel"),
+        ('"amp"', '{ method = "amp", assumed_delta = 1 }', "never reads the noise"),
         ("[0.1, 0.3]", "1.2", r"rho must be in \(0, 1\]"),
         ("[0.1, 0.3]", "[]", "rho is an empty list"),
         ("[0.1, 0.3]", "[0.1, 0.1]", "rho holds 0.1 twice"),

@@ -30,6 +30,7 @@ class AMP(Iterative[AMPState]):
     name = "amp"
     bayesian = True
     uniform_only = True
+    reads_noise = False
 
     def denoise(self, problem: Problem, r: Array, s: Array) -> tuple[Array, Array]:
         """η and s·η'."""

@@ -37,10 +37,10 @@ class Auto(Solver):
         chain: list[Solver]
         if isinstance(phi, Sparse):
             chain = [swamp, GAMP(adaptive=True)]
-        elif _uneven(phi):  # coupled, or real data
+        elif _uneven(phi, spread := _spread(phi)):  # coupled, or real data
             no_model = linear and "slab_variance" in problem.learn
             chain = [gamp, Averaged()] if no_model else [gamp, swamp, vamp]
-        elif _correlated(phi):
+        elif not spread < 1.15 * (1 + phi.m / phi.n):  # correlated
             chain = [vamp, Averaged() if linear else swamp]
         elif phi.m * float(np.sum(phi.column_means**2)) > 2 * phi.n / phi.m * phi.column_power:
             chain = [centered, vamp] if linear else [vamp, swamp]  # the mean's mode stands out
@@ -78,19 +78,15 @@ def _best(problem: Problem, cell: int, tried: list[Result]) -> Result:
     return replace(best, seconds=sum(result.seconds for result in tried))
 
 
-def _correlated(phi: Matrix) -> bool:
-    """Is the centered spectrum wider than for independent entries, where ⟨λ²⟩/⟨λ⟩² = 1 + M/N?"""
+def _spread(phi: Matrix) -> float:
+    """⟨λ²⟩/⟨λ⟩² of the centered spectrum. Independent entries give 1 + M/N."""
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (4, phi.m))
     once = phi.adjoint(probes - probes.mean(1, keepdims=True))
-    twice = phi.forward(once)
-    ratio = np.var(twice, axis=1).mean() / (np.sum(once**2, 1).mean() / phi.m + 1e-300) ** 2
-    return not ratio < 1.15 * (1 + phi.m / phi.n)
+    mean = np.sum(once**2, 1).mean() / phi.m
+    return float(np.var(phi.forward(once / mean), axis=1).mean()) if mean else 1.0
 
 
-def _uneven(phi: Matrix) -> bool:
-    """Do rows or columns differ in norm by more than chance?"""
+def _uneven(phi: Matrix, spread: float) -> bool:
+    """Do the columns differ in norm by more than chance, which grows with the spread?"""
     columns = phi.adjoint(np.ones((1, phi.m)), squared=True)
-    return bool(
-        np.var(columns / phi.column_power) > 0.02 + 6 / phi.m
-        or np.var(phi.row_norms / phi.row_power) > 0.02 + 6 / phi.n
-    )
+    return bool(np.var(columns / phi.column_power) > 0.02 + 3 * spread / phi.m)

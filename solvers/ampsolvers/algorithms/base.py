@@ -22,6 +22,8 @@ class Solver(Component, ABC):
     uniform_only: ClassVar[bool] = False
     #: It computes a posterior: it reports variances and can learn parameters.
     bayesian: ClassVar[bool] = False
+    #: It reads the channel's delta, so it can be told a wrong one.
+    reads_noise: ClassVar[bool] = True
 
     @abstractmethod
     def run(self, problem: Problem) -> list[Result]:

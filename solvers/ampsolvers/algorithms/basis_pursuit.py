@@ -8,3 +8,4 @@ class BasisPursuit(PathSolver):
     """min ‖x‖₁ with Φx = y: the end of the LASSO's path."""
 
     name = "basis-pursuit"
+    reads_noise = False

@@ -28,6 +28,7 @@ class BIHT(Iterative[BIHTState]):
 
     name = "biht"
     linear_only = False
+    reads_noise = False
 
     max_iter: int = 3000
     patience: int | None = 300

@@ -1,5 +1,6 @@
 """The one iteration loop: stopping, status, learning and traces, for a batch of cells."""
 
+import math
 import time
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -56,7 +57,7 @@ class Iterative(Solver, Generic[S]):
 
     def usual_patience(self) -> float:
         """Near a boundary a run can wander for long and then succeed, so less would move it."""
-        return 9 * self.max_iter**0.5
+        return 9 * math.sqrt(self.max_iter)
 
     @abstractmethod
     def start(self, problem: Problem) -> S: ...

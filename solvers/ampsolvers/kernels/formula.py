@@ -146,28 +146,38 @@ def _rebound(function: Any, names: dict[str, Any]) -> Any:
 
 
 @functools.cache
+def _jitted(function: Any) -> Any:
+    """`function` for Numba, with the plain functions that it calls, and a vectorizable NumPy."""
+    numpy, names = ModuleType("numpy"), {}
+    vars(numpy).update(vars(np), exp=exp, sqrt=sqrt)
+    for name in function.__code__.co_names:
+        value = function.__globals__.get(name)
+        if value is np:
+            names[name] = numpy
+        elif isinstance(value, FunctionType):
+            names[name] = _jitted(value)
+        elif not function.__module__.startswith("ampsolvers."):
+            _teach_special_function(value.__name__ if isinstance(value, np.ufunc) else name)
+    return numba.njit(_rebound(function, names), forceinline=True, error_model="numpy")
+
+
+@functools.cache
 def _compiled(prior: type[Prior]) -> Any:
     names, method = (
         [field.name for field in dataclasses.fields(prior)] or ["unused"],
         prior.posterior,
     )
-    numpy = ModuleType("numpy")
-    vars(numpy).update(vars(np), exp=exp, sqrt=sqrt)
-    swapped = {name: numpy for name, value in method.__globals__.items() if value is np}
-    inner = numba.njit(_rebound(method, swapped), forceinline=True, error_model="numpy")
-    loop = _rebound(_loop, {"_fields_at": _field_reader(names), "_posterior": inner})
+    loop = _rebound(_loop, {"_fields_at": _field_reader(names), "_posterior": _jitted(method)})
     if _is_built_in(prior):
         source = repr(names).encode() + marshal.dumps(method.__code__, 2)
         return compile_cached(numba.cfunc, loop, _SIGNATURE, source, fastmath=False)
-    for name in method.__code__.co_names:
-        _teach_special_function(name)
     try:
         return numba.cfunc(_SIGNATURE, error_model="numpy")(loop)
     except numba.core.errors.NumbaError as error:
         raise InputError(
             f"Numba cannot compile {prior.__name__}.posterior, which sequential solvers need. Use "
-            "only fields, arithmetic, NumPy ufuncs (np.maximum, not np.where) and one-argument "
-            f"functions of scipy.special.\n{error}"
+            "only fields, arithmetic, NumPy ufuncs (np.maximum, not np.where), one-argument "
+            f"functions of scipy.special, and plain functions made of those.\n{error}"
         ) from None
 
 

@@ -26,6 +26,8 @@ class Curve:
     """Functions of u = log s, splined: the error, α, and the free entropy's a + α·b."""
 
     def __init__(self, prior: Prior, channel: Channel) -> None:
+        usable = isinstance(prior, Prior) and isinstance(channel, Channel)
+        require(usable, "the theory needs objects, such as GaussBernoulli(0.2) and AWGN(1e-8)")
         variance, power = prior.moments()[1], prior.power()
         require(variance > 0, f"{prior} leaves nothing unknown, so it has no threshold")
         # Features sit near the scale of the non-zero entries; below it the curve is nearly flat.

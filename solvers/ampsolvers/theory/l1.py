@@ -29,7 +29,7 @@ def _tau(coordinate: int, value: float, nonnegative: bool) -> float:
 
 def l1_threshold(rho: float, nonnegative: bool = False) -> float:
     """The α above which basis pursuit recovers a signal of density rho."""
-    require(is_number(rho) and 0 < rho <= 1, f"rho must be in (0, 1], not {rho!r}")
+    require(is_number(rho) and 0 < rho <= 1, f"rho must be one number in (0, 1], not {rho!r}")
     return _point(_tau(0, rho, nonnegative), nonnegative)[1]
 
 

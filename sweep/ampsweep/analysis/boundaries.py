@@ -27,7 +27,7 @@ def axes_of(ds: xr.Dataset) -> list[str]:
 
 def choose_axis(ds: xr.Dataset, along: str | None = None) -> str:
     """`along` as the dataset spells it. By default the searched axis, α, or the finest axis."""
-    axes = axes_of(ds)
+    axes = axes_of(outcomes.checked(ds))
     require(axes, "nothing is swept here; give a parameter several values")
     if along is not None:
         return catalog.look_up(along, {axis: axis for axis in axes}, "swept axis")
@@ -43,7 +43,6 @@ class _Lines:
 
     def __init__(self, ds: xr.Dataset, along: str, threshold: float | None) -> None:
         won = outcomes.success(ds, threshold)
-        won = won if "trial" in won.dims else won.expand_dims("trial")
         won = won if won.indexes[along].is_monotonic_increasing else won.sortby(along)
         won = won.transpose(..., along, "trial")
         x, values = won[along].values.astype(float), won.values.reshape(-1, *won.shape[-2:])
@@ -55,6 +54,7 @@ class _Lines:
                 fit.critical, fit.lower, fit.upper = np.exp([fit.critical, fit.lower, fit.upper])
                 fit.width = 2 * fit.critical * np.sinh(fit.width / 2)
             fit.influence *= fit.critical[:, None]
+        fit.lower = np.maximum(fit.lower, 0) if x[0] >= 0 else fit.lower
 
     def label(self, values: Array, **attrs: Any) -> xr.DataArray:
         return self._template.copy(data=values.reshape(self._template.shape)).assign_attrs(attrs)
@@ -74,11 +74,23 @@ def boundary(
     lines = _Lines(ds, along, threshold)
     found = {key: lines.label(vars(lines.fit)[key], long_name=it) for key, it in _MEANINGS.items()}
     found["cells"] = lines.label(lines.seen.sum((1, 2)))
-    found["pending"] = outcomes.pending(ds).sum({along, "trial"} & set(ds.dims))
-    if theory and outcomes.study_of(ds):
+    found["pending"] = outcomes.pending(ds).sum([along, "trial"])
+    study = outcomes.study_of(ds)
+    if study and study.search and study.search["along"] == along:
+        found["reason"] = lines.label(_search_caveats(lines, study.search["precision"]))
+    if theory and study:
         predicted = predictions.boundary(ds, along, threshold)
         found |= {key: it.broadcast_like(found["cells"]) for key, it in predicted.items()}
     return xr.Dataset(found, attrs={"along": along}).transpose(*found["cells"].dims)
+
+
+def _search_caveats(lines: _Lines, precision: float) -> Array:
+    fit, trials = lines.fit, lines.seen.any(1).sum(1)
+    reason = fit.reason.copy()
+    reason[(reason == "") & (fit.upper - fit.lower > 2 * precision)] = "short of its precision"
+    few = (trials < logistic.LEAST_SEARCH_TRIALS) & ~np.isnan(fit.critical)
+    reason[few] = "too few trials for a search, so the interval may be too narrow"
+    return reason
 
 
 def compare(
@@ -93,7 +105,9 @@ def compare(
 
     Both solved the same instances, so the luck of the draw cancels.
     """
-    require("solver" in ds.dims, "compare needs a dataset with both solvers in it")
+    require(
+        "solver" in outcomes.checked(ds).dims, "compare needs a dataset with both solvers in it"
+    )
     along, labels = choose_axis(ds, along), {str(each): each for each in ds["solver"].values}
     names = [n if n in labels else catalog.look_up(n, labels, "solver") for n in (first, second)]
     one, other = (_Lines(ds.sel(solver=name, drop=True), along, threshold) for name in names)

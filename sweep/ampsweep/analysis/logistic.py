@@ -18,6 +18,8 @@ Z95 = 1.959964
 _QUARTILES = 2 * np.log(3)
 #: The window's standard deviation, in the same units.
 _WINDOW = 2.5
+#: A search that chose its points from fewer trials can be misled about its own interval.
+LEAST_SEARCH_TRIALS = 30
 #: How much a ceiling must add to the log-likelihood. Noise alone can suggest one.
 _EVIDENCE = 4
 
@@ -100,7 +102,7 @@ def _spans(x: Array, ran: Array) -> Array:
     """The stretch of the axis that each point stands for, among those that have run."""
     left = np.maximum.accumulate(np.where(ran, x, x[0]), axis=1)
     right = np.minimum.accumulate(np.where(ran, x, x[-1])[:, ::-1], axis=1)[:, ::-1]
-    return np.asarray(np.c_[right[:, 1:], right[:, -1]] - np.c_[left[:, 0], left[:, :-1]]) / 2
+    return np.asarray((np.c_[right[:, 1:], right[:, -1]] - np.c_[left[:, 0], left[:, :-1]]) / 2)
 
 
 def _ceiling(u: Array, k: Array, n: Array) -> tuple[Array, Array]:

@@ -19,6 +19,14 @@ def study_of(ds: xr.Dataset) -> Study | None:
     return Study.from_attrs(ds.attrs) if "ampsweep_format" in ds.attrs else None
 
 
+def checked(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` with a `trial` dimension, which a selection may have removed."""
+    usable = isinstance(ds, xr.Dataset) and "nmse" in ds
+    require(usable, "this needs a dataset that holds nmse, such as from ampsweep.open_store(path)")
+    require(ds["nmse"].size, "the dataset is empty; select some values of each axis")
+    return ds if "trial" in ds.dims else ds.expand_dims("trial", -1)
+
+
 def finished(ds: xr.Dataset) -> xr.DataArray:
     return is_finished(ds["status"]) if "status" in ds else ds["nmse"].notnull()
 
@@ -30,7 +38,7 @@ def success(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:
     for a discrete prior. A diverged trial is a failure.
     """
     require(threshold is None or threshold > 0, f"success must be positive, not {threshold}")
-    require(isinstance(ds, xr.Dataset) and "nmse" in ds, "this needs a dataset that holds nmse")
+    ds = checked(ds)
     study = study_of(ds)
     exact = threshold is None and study is not None and study.discrete
     won = succeeded(ds, exact, threshold or (study.success if study else 1e-4))
@@ -38,7 +46,7 @@ def success(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:
 
 
 def success_rate(ds: xr.Dataset, threshold: float | None = None) -> xr.Dataset:
-    """`rate` with Wilson's 95% interval (`lower`, `upper`), `trials` run and `pending`."""
+    """`success`, its Wilson 95% interval (`lower`, `upper`), `trials` run and `pending`."""
     won = success(ds, threshold)
     trials = won.count("trial")
     n = trials.where(trials > 0)
@@ -48,22 +56,23 @@ def success_rate(ds: xr.Dataset, threshold: float | None = None) -> xr.Dataset:
     half = np.sqrt(shrink * (rate * (1 - rate) + shrink / 4)) / (1 + shrink)
     lower, upper = (centre - half).clip(0, rate), (centre + half).clip(rate, 1)
     counts = {"trials": trials, "pending": pending(ds).sum("trial")}
-    return xr.Dataset({"rate": rate, "lower": lower, "upper": upper} | counts)
+    return xr.Dataset({"success": rate, "lower": lower, "upper": upper} | counts)
 
 
 def pending(ds: xr.Dataset) -> xr.DataArray:
     """The cells that the next run will solve: not yet run, or ended in an error."""
-    left = ~finished(ds)
+    left = ~finished(ds := checked(ds))
     return (left & (ds["status"] != Status.SKIPPED.code) if "status" in ds else left).compute()
 
 
 def average(ds: xr.Dataset, variable: str = "mse", how: Average = "median") -> xr.Dataset:
-    """`value` over the finished trials, with a band (`lower`, `upper`).
+    """The `average` over the finished trials, with a band (`lower`, `upper`).
 
     "median" has the quartiles for its band. "mean" has its 95% interval, and so has "db", the
     mean of each trial's 10 log₁₀. In a trace, a trial that has stopped keeps its last value.
     """
     require(how in ("mean", "median", "db"), f"average must be mean, median or db, not {how!r}")
+    ds = checked(ds)
     require(variable in ds, f"the dataset has no {variable}; it has {', '.join(map(str, ds))}")
     values = ds[variable].compute().astype(float)
     if "iteration" in values.dims:
@@ -81,7 +90,7 @@ def average(ds: xr.Dataset, variable: str = "mse", how: Average = "median") -> x
         spare = (n - 1).where(n > 1)
         half = stdtrit(spare, 0.975) * np.sqrt(((values - value) ** 2).sum("trial") / spare / n)
         lower, upper = value - half, value + half
-    return xr.Dataset({"value": value, "lower": lower, "upper": upper})
+    return xr.Dataset({"average": value, "lower": lower, "upper": upper})
 
 
 def _at(ordered: xr.DataArray, place: xr.DataArray) -> xr.DataArray:

@@ -1,5 +1,6 @@
 """The theory on a dataset's own coordinates."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable
@@ -42,7 +43,9 @@ class Predictions:
         if (study := outcomes.study_of(ds)) is None:
             raise InputError("the theory needs a store's dataset, with its attributes")
         if threshold not in (None, study.success):
-            study = replace(study, success=threshold or 0, thresholds={})
+            # Of the recorded thresholds, only the first depends on what counts as success.
+            kept = {key: [None, *values[1:]] for key, values in study.thresholds.items()}
+            study = replace(study, success=threshold or 0, thresholds=kept)
         self._ds, self.study, self.reference = ds, study, Reference(study, Models.of(plugins))
 
     def names(self) -> list[str]:
@@ -156,35 +159,42 @@ def predict(
 def boundary(ds: xr.Dataset, along: str, threshold: float | None) -> dict[str, xr.DataArray]:
     """`theory`, the prediction that suits each solver's boundary, and its name."""
     known = Predictions(ds, threshold=threshold)
+    names = {label: _suited(options, along) for label, options in known.study.solvers.items()}
+    line = functools.cache(functools.partial(_line, known, along))
+    if "solver" in ds.dims:
+        lines = zip(*(line(names.get(label)) for label in ds["solver"].values), strict=True)
+        value, kind = (xr.concat(xr.broadcast(*parts), "solver") for parts in lines)
+    elif "solver" in ds.coords:
+        value, kind = line(names.get(ds["solver"].item()))
+    else:  # dropped, so known only if all solvers share it
+        value, kind = line(shared.pop() if len(shared := set(names.values())) == 1 else None)
+    return {"theory": value, "theory_kind": kind}
 
-    @functools.cache
-    def line(name: str) -> tuple[xr.DataArray, xr.DataArray]:
+
+def _suited(options: Values, along: str) -> str:
+    undamped = options.get("theta", 1) == 1 and not options.get("adaptive")
+    if along == "gamma" and options["method"] in ("amp", "gamp") and undamped:
+        return "gamma_onset"
+    if options["method"] in _L1_METHODS:
+        return "l1_nonnegative_threshold" if options["nonnegative"] else "l1_threshold"
+    return "recovery_threshold"
+
+
+def _line(known: Predictions, along: str, name: str | None) -> tuple[xr.DataArray, xr.DataArray]:
+    value, kind = xr.DataArray(np.nan), xr.DataArray("AMP threshold")
+    with contextlib.suppress(InputError):  # a parameter was dropped
         if name == "gamma_onset":
             value, kind = known[name], xr.DataArray("onset of instability")
-        elif name != "recovery_threshold":
-            value, kind = known.crossing(name, along), xr.DataArray("ℓ1 line")
-        else:
-            value, kind = known.crossing(name, along), xr.DataArray("AMP threshold")
+        elif name == "recovery_threshold":
+            value = known.crossing(name, along)
             if along == "alpha":
                 jump = known["amp_threshold"]
+                value = value.fillna(jump)
                 kind = xr.where(abs(jump - value) < 1e-3, kind, "state evolution, past the jump")
                 kind = kind.where(jump.notnull(), "state evolution, which has no jump here")
-        kind = kind.astype(object)
+        elif name:
+            value, kind = known.crossing(name, along), xr.DataArray("noiseless ℓ1 line")
         if along not in known.study.keys["matrix"]:
-            kind = xr.where(known["describes_matrix"], kind, kind + f" ({NOT_THIS_MATRIX})")
-        return value, kind.where(value.notnull(), "")
-
-    def suited(label: str) -> str:
-        options = known.study.solvers.get(label, {"method": ""})
-        if along == "gamma" and options["method"] in ("amp", "gamp"):
-            return "gamma_onset"
-        if options["method"] in _L1_METHODS:
-            return "l1_nonnegative_threshold" if options["nonnegative"] else "l1_threshold"
-        return "recovery_threshold"
-
-    labels = ds.coords.get("solver", xr.DataArray(""))
-    lines = zip(*(line(suited(label)) for label in np.atleast_1d(labels.values)), strict=True)
-    found = [
-        xr.concat(xr.broadcast(*parts), "solver") if labels.ndim else parts[0] for parts in lines
-    ]
-    return {"theory": found[0], "theory_kind": found[1]}
+            caveat = kind.astype(object) + f" ({NOT_THIS_MATRIX})"
+            kind = xr.where(known["describes_matrix"], kind, caveat)
+    return value, kind.astype(object).where(value.notnull(), "")

@@ -1,13 +1,20 @@
-"""Finite-size scaling: critical(N) = limit + amplitude × N^−ν, where width ∝ N^−ν."""
+"""Finite-size scaling: width ∝ N^−ν, and critical(N) = limit + shift × N^−p.
+
+The two exponents differ in general, and a few sizes barely determine p. So the limit is averaged
+over p, weighted by the fit and by a prior that spans the usual values, ½ to 1.
+"""
 
 import numpy as np
 import xarray as xr
 
 from ampsolvers.component import Array, require
-from ampsweep.analysis import boundaries
+from ampsweep.analysis import boundaries, outcomes
 from ampsweep.analysis.logistic import Z95
 
-_NAMES = "critical", "lower", "upper", "amplitude", "exponent", "exponent_lower", "exponent_upper"
+_NAMES: tuple[str, ...] = "critical", "lower", "upper", "shift", "shift_exponent"
+_NAMES += "width_exponent", "width_exponent_lower", "width_exponent_upper"
+_POWERS = np.linspace(0.25, 1.5, 51)
+_PRIOR = np.exp(-0.5 * ((_POWERS - 2 / 3) / 0.2) ** 2)
 
 
 def extrapolate(
@@ -19,10 +26,13 @@ def extrapolate(
 ) -> xr.Dataset:
     """The boundary at N → ∞ (`critical`, `lower`, `upper`), from its values at three or more `n`.
 
-    `exponent` is ν, measured from the widths, with an interval whose doubt enters that of the
-    boundary. Passing `exponent` fixes the ν of the shift instead. `amplitude` is as above.
+    `width_exponent` is ν, with its interval. `shift` and `shift_exponent` give the approach to the
+    limit; passing `exponent` fixes the latter.
     """
-    require(ds.sizes.get("n", 0) >= 3, "finite-size scaling needs three or more values of n")
+    require(
+        outcomes.checked(ds).sizes.get("n", 0) >= 3,
+        "finite-size scaling needs three or more values of n",
+    )
     require(exponent is None or exponent > 0, f"exponent must be positive, not {exponent}")
     edge = boundaries.boundary(ds, along, threshold=threshold)
     require(edge.attrs["along"] != "n", "finite-size scaling needs a swept axis besides n")
@@ -38,35 +48,40 @@ def extrapolate(
         keep_attrs=False,
     )
     found = xr.Dataset(dict(zip(_NAMES, fits, strict=True)), attrs=edge.attrs)
-    why = "needs three sizes with a fitted boundary, and a width that clearly shrinks"
+    why = "needs a boundary at three sizes"
     found["reason"] = xr.where(found["critical"].isnull(), why, "").astype(object)
     largest = edge.isel(n=-1, drop=True)
     return found.assign({key: largest[key] for key in ("theory", "theory_kind") if key in edge})
 
 
-def _line(x: Array, y: Array, error: Array) -> tuple[Array, Array]:
-    """Intercept and slope, with standard errors that grow if the points scatter beyond theirs."""
+def _line(x: Array, y: Array, error: Array) -> tuple[Array, Array, float]:
+    """Intercept and slope, their standard errors, and χ²."""
     design = np.stack([np.ones_like(x), x], axis=1) / error[:, None]
     inverse = np.linalg.pinv(design)
     estimate = inverse @ (y / error)
-    scatter = np.sum((design @ estimate - y / error) ** 2) / (x.size - 2)
-    return estimate, np.sqrt(np.sum(inverse**2, axis=1) * max(scatter, 1))
+    misfit = float(np.sum((design @ estimate - y / error) ** 2))
+    return estimate, np.sqrt(np.sum(inverse**2, axis=1)), misfit
 
 
 def _fit(
     n: Array, fixed: float | None, critical: Array, error: Array, width: Array, width_error: Array
 ) -> tuple[float, ...]:
+    """Errors grow where the points scatter beyond theirs."""
     nu = doubt = np.nan
     if (fitted := np.isfinite(width_error)).sum() >= 3:
-        (_, nu), (_, doubt) = _line(-np.log(n[fitted]), np.log(width[fitted]), width_error[fitted])
-    exponents = nu, nu - Z95 * doubt, nu + Z95 * doubt
-    if (used := np.isfinite(critical)).sum() < 3 or not (fixed or exponents[1] > 0):
-        return (np.nan,) * 4 + exponents
-
-    def limit(power: float) -> tuple[Array, Array]:
-        return _line(n[used] ** -power, critical[used], error[used])
-
-    (value, amplitude), (spread, _) = limit(fixed or nu)
-    shift = 0 if fixed else (limit(nu + doubt)[0][0] - limit(nu - doubt)[0][0]) / 2
-    half = Z95 * np.hypot(spread, shift)
-    return value, value - half, value + half, amplitude, *exponents
+        points = -np.log(n[fitted]), np.log(width[fitted]), width_error[fitted]
+        (_, nu), (_, doubt), misfit = _line(*points)
+        doubt *= Z95 * max(misfit / (fitted.sum() - 2), 1) ** 0.5
+    if (used := np.isfinite(critical)).sum() < 3:
+        return *[np.nan] * 5, nu, nu - doubt, nu + doubt
+    powers, prior = (np.array([fixed]), 1) if fixed else (_POWERS, _PRIOR)
+    fits = [_line(n[used] ** -power, critical[used], error[used]) for power in powers]
+    estimates, errors, misfits = map(np.array, zip(*fits, strict=True))
+    scatter = max(misfits.min() / (used.sum() - 2), 1)
+    weights = prior * np.exp((misfits.min() - misfits) / (2 * scatter))
+    weights /= weights.sum()
+    limit, power = weights @ estimates[:, 0], weights @ powers
+    half = Z95 * np.sqrt(weights @ (scatter * errors[:, 0] ** 2 + (estimates[:, 0] - limit) ** 2))
+    scaled = n[used] ** -power / error[used]
+    shift = scaled @ ((critical[used] - limit) / error[used]) / (scaled @ scaled)
+    return limit, limit - half, limit + half, shift, power, nu, nu - doubt, nu + doubt

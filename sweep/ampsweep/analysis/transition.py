@@ -8,7 +8,7 @@ from ampsolvers.component import Array
 from ampsweep.analysis import logistic
 from ampsweep.analysis.logistic import Z95
 
-SHARP = "sharper than the grid"
+SHARP, SLOPELESS = "sharper than the grid", "too few trials for a fit"
 
 
 @dataclass
@@ -46,8 +46,6 @@ def locate(x: Array, won: Array, seen: Array) -> Transition:
 
     out = np.full((5, len(won)), np.nan)
     influence = np.zeros((len(won), won.shape[2]))
-    if (sharp := lines[reason == SHARP]).size:
-        out[:4, sharp] = _bracket(x, up[sharp], n[sharp], before[sharp], after[sharp])
     if (smooth := lines[reason == ""]).size:
         step = sign[smooth, None], x[before[smooth]], x[after[smooth]]
         out[:, smooth], influence[smooth] = logistic.fit(x, won[smooth], seen[smooth], *step)
@@ -55,6 +53,11 @@ def locate(x: Array, won: Array, seen: Array) -> Transition:
             out[0, smooth] <= x[_last(n[smooth] > 0)]
         )
         out[:, smooth[~inside]], reason[smooth[~inside]] = np.nan, "no clear crossing in the grid"
+        # Without a slope there is no interval, and the data can only bracket the crossing.
+        reason[smooth[~(out[4, smooth] < 1) & inside]] = SLOPELESS
+    if (rough := lines[(reason == SHARP) | (reason == SLOPELESS)]).size:
+        out[:4, rough] = _bracket(x, up[rough], n[rough], before[rough], after[rough])
+        out[4, rough] = np.nan
     return Transition(out[0], out[1], out[2], out[3], out[4], reason, influence)
 
 
@@ -87,14 +90,17 @@ def _longest_run(against: Array, n: Array) -> Array:
 
 
 def _bracket(x: Array, up: Array, n: Array, before: Array, after: Array) -> Array:
-    """For lines with at most one mixed point: the nearest points that are clearly on each side."""
+    """The nearest points that are clearly on each side."""
     lines, rate = np.arange(len(n)), up / np.maximum(n, 1)
-    z = (2 * up - n) / np.sqrt(np.maximum(n, 1))
-    low = _last((n > 0) & ((up == 0) | (z < -Z95)))
-    high = _first((n > 0) & ((up == n) | (z > Z95)))
-    low, high = x[np.maximum(low, 0)], x[np.minimum(high, x.size - 1)]
+    z, past = (2 * up - n) / np.sqrt(np.maximum(n, 1)), np.arange(x.size) >= after[:, None]
+    below, above = ~past & ((up == 0) | (z < -Z95)), past & ((up == n) | (z > Z95))
+    # A search leaves single trials beside the crossing. It takes several to settle a side.
+    enough = np.where(np.any((n > 0) & (n < n.max(1, keepdims=True) / 2), 1), 5, 1)[:, None]
+    low = _last((n > 0) & below & (np.cumsum((n * below)[:, ::-1], 1)[:, ::-1] >= enough))
+    high = _first((n > 0) & above & (np.cumsum(n * above, 1) >= enough))
+    low, high = x[np.maximum(low, _first(n > 0))], x[np.minimum(high, _last(n > 0))]
     a, b = rate[lines, before], rate[lines, after]
-    critical = x[before] + (0.5 - a) / (b - a) * (x[after] - x[before])
+    critical = x[before] + (0.5 - a) / np.maximum(b - a, 1e-9) * (x[after] - x[before])
     return np.array([critical, low, high, high - low])
 
 

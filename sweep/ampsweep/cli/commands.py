@@ -1,6 +1,7 @@
 """The commands, their options and their exit status."""
 
 import gc
+import io
 import os
 import sys
 from pathlib import Path
@@ -201,6 +202,8 @@ def check(file: Path, /) -> int:
 def main() -> None:
     """Exit status: 0 done, 2 bad input, 1 cells or the run failed, 128 + a signal's number."""
     gc.set_threshold(200_000)  # imports make objects by the million, and no garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has α and ℓ
     try:
         code = app(sys.argv[1:], exit_on_error=False) or 0
         sys.stdout.flush()

@@ -89,7 +89,7 @@ def _present(results: Results, store: str, formats: list[Any], *, redraw: bool) 
             for file in ampsweep.plot(ds, folder, formats=formats):
                 print(f"Figure: {file}")
     except InputError as error:
-        print(f"No figure: {error}. `ampsweep plot` can draw it from the store.")
+        print(f"Not drawn: {error}. See `ampsweep plot --help`.")
 
 
 def rehearse(spec: Spec, store: str, shard: tuple[int, int] | None) -> int:

@@ -45,10 +45,10 @@ def boundaries(table: "xarray.Dataset") -> None:
     print(
         f"{along} at 50% success"
         + (", {first} minus {second}".format(**table.attrs) if paired else "")
-        + ", extrapolated to N → ∞" * ("exponent" in table)
+        + ", extrapolated to N → ∞" * ("width_exponent" in table)
     )
     dims = [str(dim) for dim in table[value].dims]
-    extras = [key for key in ("width", "exponent", "theory") if key in table]
+    extras = [key for key in ("width", "width_exponent", "theory") if key in table]
     rows = []
     for row in to_frame(table).to_dict("records"):
         interval = f"{_number(row['lower'])} to {_number(row['upper'])}"
@@ -67,7 +67,7 @@ def boundaries(table: "xarray.Dataset") -> None:
 def single_point(ds: "xarray.Dataset") -> None:
     from ampsweep.analysis import outcomes
 
-    rates, typical = outcomes.success_rate(ds)["rate"], outcomes.average(ds)["value"]
+    rates, typical = outcomes.success_rate(ds)["success"], outcomes.average(ds)["average"]
     columns = ds["solver"].values, *(map(_number, it.values.ravel()) for it in (rates, typical))
     _table(["solver", "success rate", "median MSE"], zip(*columns, strict=True))
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from ampsolvers.component import Array
 from ampsweep.analysis import transition
+from ampsweep.analysis.logistic import LEAST_SEARCH_TRIALS
 from ampsweep.store.results import Results, is_finished, succeeded
 
-_COARSE_POINTS, _COARSE_TRIALS = 9, 3
-#: Fewer trials than this give an interval too noisy to stop on.
-_LEAST_TRIALS = 30
+_COARSE_POINTS = 9
+#: Trials before giving up on finding a crossing, where all outcomes agree and where they do not.
+_LOOKS, _MIXED_LOOKS = 3, 30
 _WIDTH_ERROR = 0.15
 
 
@@ -46,20 +47,21 @@ def rounds(results: Results, wanted: Array, along: str, precision: float) -> Ite
         fit = transition.locate(x, won, seen)
         requests = {}
         for at, line in enumerate(lines.tolist()):
-            if used[line] < trials and (request := _next(x, fit, at, used[line], precision)):
+            mixed = 0 < won[at][seen[at]].mean() < 1 if seen[at].any() else False
+            if used[line] < trials and (request := _next(x, fit, at, used[line], precision, mixed)):
                 requests[line] = (coarse, 1) if request[0].size == 0 else request
 
 
 def _next(
-    x: Array, fit: transition.Transition, line: int, used: int, precision: float
+    x: Array, fit: transition.Transition, line: int, used: int, precision: float, mixed: bool
 ) -> tuple[Array, int] | None:
     """The points and the number of trials of a line's next round. No points means look afresh."""
     centre, reach = fit.critical[line], (fit.upper[line] - fit.lower[line]) / 2
     if np.isnan(centre):
-        return (np.array([], int), 1) if used < _COARSE_TRIALS or 3 < used < 12 else None
+        return (np.array([], int), 1) if used < (_MIXED_LOOKS if mixed else _LOOKS) else None
     # A slope that is steep by chance gives a narrow interval, so the slope must be known too.
     shortfall = np.fmax(reach / precision, fit.width_error[line] / _WIDTH_ERROR) ** 2
-    if shortfall <= 1 and used >= _LEAST_TRIALS:
+    if shortfall <= 1 and used >= LEAST_SEARCH_TRIALS:
         return None
     # At ±0.45 widths the success rates are 27% and 73%: 79% as telling about the boundary as 50%
     # is, and they give that slope.
@@ -67,7 +69,7 @@ def _next(
     above = int(np.clip(np.searchsorted(x, centre), 1, x.size - 1))
     low = min(int(np.abs(x - (centre - offset)).argmin()), above - 1)
     high = max(int(np.abs(x - (centre + offset)).argmin()), above)
-    if fit.reason[line] != "" and high - low == 1 and used >= 3 * _LEAST_TRIALS:
+    if fit.reason[line] == transition.SHARP and high - low == 1 and used >= 3 * LEAST_SEARCH_TRIALS:
         return None  # the step is sharper than the axis; more trials cannot narrow it
-    needed = used * (shortfall - 1) if used >= _LEAST_TRIALS else np.inf
+    needed = used * (shortfall - 1) if used >= LEAST_SEARCH_TRIALS else np.inf
     return np.array([low, high]), int(np.clip(0.7 * needed, 1 + used // 25, 1 + used // 3))

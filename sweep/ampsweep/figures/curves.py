@@ -27,8 +27,8 @@ def success(ds: xr.Dataset, request: Request) -> Figure:
     rates, grid, overlay = outcomes.success_rate(ds), Panels(ds, [x, "solver"]), Overlay(ds)
     for ax, at in grid:
         for line, style in panels.series(ds):
-            ran = pick(rates, at | line).dropna(x, subset=["rate"])
-            panels.band(ax, ran[x], ran, "rate", **style)
+            ran = pick(rates, at | line).dropna(x, subset=["success"])
+            panels.band(ax, ran[x], ran, "success", **style)
         for value, style in overlay.lines(overlay.boundaries(x), at, x):
             if ds[x].min() <= value <= ds[x].max():
                 ax.axvline(value.item(), **style)
@@ -41,7 +41,7 @@ def error(ds: xr.Dataset, request: Request) -> Figure:
     averages, tuned = outcomes.average(ds, request.variable, request.average), ""
     if request.best_over:
         option = boundaries.choose_axis(ds, request.best_over)
-        best = averages["value"].fillna(np.inf).argmin([option])
+        best = averages["average"].fillna(np.inf).argmin([option])
         averages = averages.isel(best).drop_vars(option)
         ds = ds.isel({option: 0}, drop=True)
         tuned = f"At each point, {option} is the value that does best against the true signal."
@@ -79,8 +79,8 @@ def _against(
         for line, style in panels.series(ds):
             data = pick(averages, at | line)
             if np.isin(ds["status"], Status.SKIPPED.code).any():
-                data = data.dropna(x, subset=["value"])
-            panels.band(ax, data[x], data, "value", markevery=1 + data[x].size // 25, **style)
+                data = data.dropna(x, subset=["average"])
+            panels.band(ax, data[x], data, "average", markevery=1 + data[x].size // 25, **style)
         for values, style in overlay.lines(theory, at):
             _draw_theory(
                 ax, 10 * xr.ufuncs.log10(values.clip(1e-32)) if in_db else values, x, style
@@ -91,7 +91,7 @@ def _against(
         grid.axes[0].set_yscale("symlog", linthresh=1 / float(ds["n"].max()), linscale=0.5)
         grid.axes[0].set_ylim(-0.2 / float(ds["n"].max()), 1)
     else:
-        _limit(grid.axes[0], averages["value"].values, in_db, request.variable.endswith("mse"))
+        _limit(grid.axes[0], averages["average"].values, in_db, request.variable.endswith("mse"))
     return grid.finish(f"{_AVERAGES[request.average]} {note}", overlay.note())
 
 

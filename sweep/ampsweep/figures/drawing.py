@@ -44,6 +44,7 @@ def subset(ds: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
 
 def figure(ds: xr.Dataset, kind: str | None = None, **options: Any) -> Figure:
     """One figure of a dataset. `kind` and `options` are the keys of a spec's `figures`."""
+    ds = outcomes.checked(ds)
     ds = ds if "solver" in ds.dims else ds.expand_dims("solver")
     options["kind"] = kind or _suited(subset(ds, options.get("where", {})))[0]
     request = Request(**options)
@@ -72,7 +73,7 @@ def plot(
     formats, study = [each.lower().lstrip(".") for each in formats], outcomes.study_of(ds)
     require(set(formats) <= set(FORMATS), f"formats must be among {FORMATS}, not {formats}")
     figures = figures or (study.figures if study else None)
-    if figures is None:
+    if not figures:
         figures = [{"kind": kind} for kind in _suited(subset(ds, where or {}))]
     drawn: dict[str, Figure] = {}
     refusals = []

@@ -24,6 +24,7 @@ def plane(ds: xr.Dataset, request: Request) -> tuple[str, str]:
     """The x and y axes. Boundaries are found along y."""
     axes = boundaries.axes_of(ds)
     require(len(axes) > 1, f"a {request.kind} figure needs two swept parameters, not only {axes}")
+    require(not request.x or request.x != request.y, "x and y must be different axes")
     rest = ds.isel({request.x: 0}) if request.x in axes else ds
     y = boundaries.choose_axis(rest, request.y)
     others = [axis for axis in axes if axis != y]

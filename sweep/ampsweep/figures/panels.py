@@ -77,6 +77,7 @@ def series(ds: xr.Dataset, dim: str = "solver") -> Iterator[tuple[dict[str, Any]
 def set_axis(ax: Axes, which: str, values: xr.DataArray) -> None:
     log = transition.is_geometric(values.values)
     ax.set(**{f"{which}label": name(str(values.name))} | ({f"{which}scale": "log"} if log else {}))
+    getattr(ax, f"{which}axis").set_minor_formatter("")  # on a short log axis they overlap
 
 
 def band(ax: Axes, x: xr.DataArray, data: xr.Dataset, value: str, **style: Any) -> None:

@@ -2,50 +2,60 @@
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ampsolvers.component import Array
 from ampsweep.analysis import boundaries, outcomes
 from ampsweep.analysis.scaling import extrapolate
 from ampsweep.figures import panels
-from ampsweep.figures.overlays import Overlay
 from ampsweep.figures.panels import Panels, pick
 from ampsweep.spec.model import Figure as Request
 
 
 def scaling(ds: xr.Dataset, request: Request) -> Figure:
-    """On the left the boundary against N^−ν; on the right all sizes' success rates collapsed."""
+    """The boundary's approach to its limit, beside the collapse of the success rates."""
     limits = extrapolate(ds, request.x or request.y)
     along = limits.attrs["along"]
     edges, rates = boundaries.boundary(ds, along, theory=False), outcomes.success_rate(ds)
-    grid, overlay, x = Panels(ds, [along, "n"], parts=2), Overlay(ds), panels.symbol(along)
+    grid, x = Panels(ds, [along, "n"], parts=2), panels.symbol(along)
     for at, left, right in zip(grid.places, grid.axes[::2], grid.axes[1::2], strict=True):
-        limit = pick(limits, at)
-        critical, nu = limit["critical"].item(), limit["exponent"].item()
-        if np.isnan(critical):
-            right.set_title("too little data to extrapolate")
-            critical, nu = pick(edges, at)["critical"].values[-1], 0.5
-        else:
-            spread = (limit["exponent_upper"] - limit["exponent"]).item()
-            right.set_title(f"ν = {nu:.2f} ± {spread:.2f}")
-            end = 1.05 * float(ds["n"].min()) ** -nu
-            left.plot([0, end], [critical, critical + limit["amplitude"].item() * end], color="0.5")
-            reach = (limit["upper"] - critical).item()
-            left.errorbar(0, critical, reach, color="black", marker="*", capsize=2, label="N → ∞")
-        extent = 0.0
-        for size, style in panels.series(ds, "n"):
-            edge, n = pick(edges, at | size), size["n"]
-            reach = abs(np.array([[edge["lower"]], [edge["upper"]]]) - edge["critical"].item())
-            left.errorbar(n**-nu, edge["critical"].item(), reach, capsize=2, linestyle="", **style)
-            rate = pick(rates, at | size)
-            rate = rate.isel({along: rate["trials"] >= max(rate["trials"].max() / 20, 1)})
-            scaled = (rate[along].values - critical) * n**nu
-            reach = abs(np.array([rate["lower"], rate["upper"]]) - rate["rate"].values)
-            right.errorbar(scaled, rate["rate"], reach, linestyle="", elinewidth=0.4, **style)
-            shift = abs(edge["critical"] - critical) + 2.5 * edge["width"]
-            extent = np.fmax(extent, shift.item() * n**nu)
-        for value, style in overlay.lines(overlay.boundaries(along)[:1], at, along):
-            left.axhline(value.item(), **style)
-        left.set(xlabel=r"$N^{-\nu}$", ylabel=f"{x} at 50% success")
-        right.set(xlabel=f"({x} − {x}" r"$_\infty) \, N^\nu$", ylabel="success rate")
-        right.set_xlim(-(extent or 1), extent or 1)
-    return grid.finish("Bars: 95% intervals. ν is the exponent of the width.", overlay.note())
+        _approach(left, pick(edges, at), pick(limits, at))
+        _collapse(right, pick(edges, at), pick(limits, at), pick(rates, at), along)
+        left.set_ylabel(f"{x} at 50% success")
+        right.set(xlabel=f"({x} − {x}" r"$_c(N)) \, N^\nu$", ylabel="success rate")
+    return grid.finish("Bars: 95% intervals. ν is the exponent of the width.")
+
+
+def _reach(data: xr.Dataset, value: str) -> Array:
+    return np.abs([data["lower"] - data[value], data["upper"] - data[value]]).reshape(2, -1)
+
+
+def _approach(ax: Axes, edges: xr.Dataset, limit: xr.Dataset) -> None:
+    critical, power = limit["critical"].item(), limit["shift_exponent"].fillna(0.5).item()
+    end = 1.05 * float(edges["n"].min()) ** -power
+    ax.plot([0, end], [critical, critical + limit["shift"].item() * end], color="0.5")
+    ax.errorbar(0, critical, _reach(limit, "critical"), color="black", marker="*", label="N → ∞")
+    for size, style in panels.series(edges, "n"):
+        edge = pick(edges, size)
+        point = size["n"] ** -power, edge["critical"].item(), _reach(edge, "critical")
+        ax.errorbar(*point, capsize=2, linestyle="", **style)
+    if "theory" in limit and (label := limit["theory_kind"].item()):
+        ax.axhline(limit["theory"].item(), color="black", linewidth=1, label=label)
+    ax.set_xlabel(f"$N^{{-{power:.2f}}}$")
+
+
+def _collapse(ax: Axes, edges: xr.Dataset, limit: xr.Dataset, rates: xr.Dataset, x: str) -> None:
+    nu, upper = limit["width_exponent"].item(), limit["width_exponent_upper"].item()
+    ax.set_title(
+        "too little data; ν = ½ assumed" if np.isnan(nu) else f"ν = {nu:.2f} ± {upper - nu:.2f}"
+    )
+    stretch = edges["n"] ** (0.5 if np.isnan(nu) else nu)
+    for size, style in panels.series(edges, "n"):
+        rate = pick(rates, size)
+        rate = rate.isel({x: rate["trials"] >= max(rate["trials"].max().item() / 20, 1)})
+        scaled = (rate[x] - pick(edges, size)["critical"]) * pick(stretch, size)
+        bars = _reach(rate, "success")
+        ax.errorbar(scaled, rate["success"], bars, linestyle="", elinewidth=0.4, **style)
+    extent = 2 * (edges["width"] * stretch).fillna(0).max().item() or 1
+    ax.set_xlim(-extent, extent)

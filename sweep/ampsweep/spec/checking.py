@@ -2,8 +2,9 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
-from ampsolvers import checks
+from ampsolvers import InputError, checks
 from ampsweep.spec.models import KINDS, Models
 
 
@@ -18,6 +19,16 @@ def check(file: Path) -> list[tuple[str, checks.Finding]]:
 
 
 def _example(component: type) -> checks.Maker:
-    """Its defaults; a field without one gets 0.3, or 3 if it is whole."""
-    required = [f for f in dataclasses.fields(component) if f.default is dataclasses.MISSING]
-    return lambda: component(**{f.name: 3 if f.type in (int, "int") else 0.3 for f in required})
+    """Real fields move off their defaults, since a 1 hides a rate taken for a scale."""
+    fields = dataclasses.fields(component)
+    required = [field for field in fields if field.default is dataclasses.MISSING]
+    values = {field.name: 3 if field.type in (int, "int") else 0.3 for field in required}
+    moved = {field.name: 0.8 * field.default for field in fields if type(field.default) is float}
+
+    def make() -> Any:
+        try:
+            return component(**values, **moved)
+        except InputError:
+            return component(**values)
+
+    return make

@@ -67,6 +67,8 @@ def override(table: dict[str, Any], setting: str, top_keys: Collection[str]) -> 
     if len(path) > 1 and (solver := _solver_entry(table, path[0])) is not None:
         table, path = solver, path[1:]
     elif canonical(path[0]) not in tops:
+        if len(path) > 1 and path[1] not in ("from", "to", "steps", "scale"):
+            raise InputError(f"--set {key}: the spec has no solver or table called {path[0]}")
         path = ["problem", *path]
     for depth, part in enumerate(path, 1):
         part = next((old for old in table if canonical(old) == canonical(part)), part)

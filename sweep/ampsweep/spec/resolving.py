@@ -20,6 +20,8 @@ DEFAULTS = {"matrix": "gaussian", "prior": "gauss-bernoulli", "channel": "awgn"}
 MOST_N = 10**8
 _RESERVED = {"n", "alpha", "solver", "trial", "iteration", "name", "method", "learn", *DEFAULTS}
 _RESERVED |= {"mse", "nmse", "support_error", "iterations", "seconds", "status", "message"}
+_RESERVED |= {"critical", "lower", "upper", "width", "reason", "cells", "pending", "theory"}
+_RESERVED |= {"success", "average", "trials", "difference"}
 
 
 def resolve(spec: Spec) -> tuple[Study, Models]:
@@ -35,7 +37,7 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         traces = min(max(map(max, limits)), 1000)
     study = Study(
         seed=spec.seed,
-        trials=spec.trials,
+        trials=spec.trials if "trials" in spec.model_fields_set or not spec.search else 1000,
         problem=problem,
         solvers=solvers,
         traces=int(traces),
@@ -96,6 +98,10 @@ def _problem(spec: Spec, models: Models) -> tuple[dict[str, Any], Models]:
     for key in given:
         misplaced = catalog.canonical(key) in Spec.model_fields
         require(not misplaced, f"{key} is inside [problem]; move it above that line")
+        option = catalog.canonical(key) in ("maxiter", "tol", "patience")
+        require(
+            not option, f"{key} is a solver's option; put it in its table, or --set amp.{key}=…"
+        )
     chosen = {}
     for kind, default in DEFAULTS.items():
         name = _pop(given, kind, default)
@@ -238,6 +244,10 @@ def _check_solver(label: str, table: dict[str, Any], models: Models) -> None:
     )
     own = [*field_names(method), *(key for key in table if key.startswith("assumed_"))]
     try:
+        require(
+            method.reads_noise or "assumed_delta" not in table,
+            "it never reads the noise level, so assumed_delta would do nothing; use gamp or swamp",
+        )
         for at in combinations(table, own):
             solver = models.build("solver", method.name, at)
             solver.check(*assumptions(models, at), ensemble.sparse, at.get("learn", "").split())

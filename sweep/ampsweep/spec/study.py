@@ -127,7 +127,8 @@ class Study:
         if differences:
             raise InputError(
                 "the store holds a different study:\n  " + "\n  ".join(differences) + "\n"
-                "Use another store, give a changed solver a new name, or list both values."
+                "Use another store. Or give a changed solver a new name, or a changed number a "
+                "list of both values."
             )
         for key in {
             k for table in solvers.values() for k, v in table.items() if isinstance(v, list)
