@@ -77,6 +77,8 @@ def series(ds: xr.Dataset, dim: str = "solver") -> Iterator[tuple[dict[str, Any]
 def set_axis(ax: Axes, which: str, values: xr.DataArray) -> None:
     log = transition.is_geometric(values.values)
     ax.set(**{f"{which}label": name(str(values.name))} | ({f"{which}scale": "log"} if log else {}))
+    if values[0] == 0 and transition.is_geometric(values.values[1:]):
+        getattr(ax, f"set_{which}scale")("symlog", linthresh=values.values[1], linscale=0.5)
     getattr(ax, f"{which}axis").set_minor_formatter("")  # on a short log axis they overlap
 
 

@@ -42,6 +42,7 @@ def _approach(ax: Axes, edges: xr.Dataset, limit: xr.Dataset) -> None:
         ax.errorbar(*point, capsize=2, linestyle="", **style)
     if "theory" in limit and (label := limit["theory_kind"].item()):
         ax.axhline(limit["theory"].item(), color="black", linewidth=1, label=label)
+    ax.locator_params("x", nbins=4)
     ax.set_xlabel(f"$N^{{-{power:.2f}}}$")
 
 
