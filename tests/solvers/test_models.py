@@ -111,6 +111,8 @@ def test_structured_ensembles_have_their_structure():
     assert draw(amp.SparseGaussian(0.1)).nnz == pytest.approx(2400, abs=150)
     for axis, pooling in enumerate([amp.Pooling(pools_per_item=7), amp.Pooling(pool_size=7)]):
         assert set((draw(pooling).toarray() == 1).sum(axis)) == {7}
+    assert set(draw(amp.Pooling(pool_size=7)).sum(0)) == {4, 5}
+    assert draw(amp.Pooling(pool_size=150)).toarray().max() == 1
 
 
 @given(st.floats(0.01, 1), st.integers(100, 999))
