@@ -63,8 +63,9 @@ def peers() -> Iterator[Row]:
     warnings.simplefilter("ignore")
     for n in (100, 1024, 3000):
         phi, y, _ = yardstick.instance(n, 0.6, 0.2, delta=0)
+        exact = {"channel": AWGN(0)}
         names = "basis-pursuit", "lasso", "adaptive-lasso", "lp"
-        ours = [partial(solve, phi, y, solver=name, **MODEL) for name in names]
+        ours = [partial(solve, phi, y, solver=name, **exact) for name in names]
         lars = partial(lars_path, phi, y, method="lasso", max_iter=10**5, return_path=False)
         *times, theirs = race(*ours, lars)
         for name, time in zip(names, times, strict=True):

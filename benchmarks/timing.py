@@ -16,7 +16,10 @@ class Row(NamedTuple):
     note: str = ""
 
     def __str__(self) -> str:
-        times = " | ".join(f"{1e3 * seconds:,.{2 * (seconds < 0.1)}f}" for seconds in self[2:4])
+        times = " | ".join(
+            f"{1e3 * seconds:,.0f}" if seconds > 0.1 else f"{1e3 * seconds:.3g}"
+            for seconds in self[2:4]
+        )
         ratio = self.theirs / self.ours
         return f"| {self.case} | {self.against} | {times} | {ratio:.2f} | {self.note} |"
 
@@ -35,8 +38,10 @@ def once(function: Callable[[], object]) -> float:
 def race(*functions: Callable[[], object], budget: float = 1.0) -> tuple[float, ...]:
     """The best time of each. Taking turns spreads any noise of the machine over all of them."""
     best, rounds, end = [float("inf")] * len(functions), 0, time.monotonic() + budget
-    while rounds < 2 or time.monotonic() < end:  # the first round may compile
-        best = [min(old, once(function)) for old, function in zip(best, functions, strict=True)]
+    while rounds < 3 or time.monotonic() < end:  # the first round may compile
+        for at, function in enumerate(functions):
+            repeats = 5 if best[at] < 0.01 else 1  # a short call is slowed by the one before it
+            best[at] = min(best[at], *(once(function) for _ in range(repeats)))
         rounds += 1
     return tuple(best)
 

@@ -1,6 +1,8 @@
 """The matrix Φ as solvers use it: products with a batch of vectors, one vector to a row."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,9 +16,16 @@ from ampsolvers.kernels import products, simd
 class Factors(NamedTuple):
     """Φ = left · diag(√spectrum) · right, without the null space."""
 
-    left: "Dense"
+    left: "Operator"
     spectrum: Array
-    right: "Dense"
+    right: "Operator"
+
+
+class Operator(NamedTuple):
+    """A matrix known by its products with a batch of vectors."""
+
+    forward: Callable[[Array], Array]
+    adjoint: Callable[[Array], Array]
 
 
 class Matrix(ABC):
@@ -48,6 +57,10 @@ class Matrix(ABC):
     @abstractmethod
     def column_means(self) -> Array: ...
 
+    def exact(self, a: Array) -> Array:
+        """Φa alone, to that precision."""
+        return self.project(a, a[:0])[0]
+
     def _measure(self) -> None:
         ones = np.ones((1, self.n))
         (self.row_sums,), (self.row_norms,) = self.project(ones, ones)
@@ -77,7 +90,7 @@ class Matrix(ABC):
         size = np.vecdot(step, step)
         fit, drift = fit + self.forward(step), drift + size
         if (worn := drift * self.epsilon**2 > 1e-4 * size).any():
-            fit[worn], drift[worn] = self.project(new[worn], new[worn])[0], 0
+            fit[worn], drift[worn] = self.exact(new[worn]), 0
         return fit, drift
 
     @cached_property
@@ -86,13 +99,26 @@ class Matrix(ABC):
 
         Singular values below about 1e-7 of the largest count as zero.
         """
-        tall = self.transposed() if self.m <= self.n else self.transposed().T
-        spectrum, short = np.linalg.eigh(tall.T @ tall)
+        wide, columns = self.m <= self.n, self.transposed()
+        spectrum, vectors = np.linalg.eigh(columns.T @ columns if wide else columns @ columns.T)
         null = np.count_nonzero(spectrum <= spectrum[-1] * 1e-14)
-        spectrum, short = spectrum[null:], np.ascontiguousarray(short[:, null:])
-        long = tall @ (short / np.sqrt(spectrum))
-        left, right = (short, long) if self.m <= self.n else (long, short)
-        return Factors(Dense(left), spectrum, Dense(right.T))
+        short, roots = Dense(vectors[:, null:]), np.sqrt(spectrum[null:])
+        # The long factor is never formed: that would cost more than hundreds of products.
+        # A copy, since a cycle through `self` would keep large arrays alive.
+        phi = Dense(columns.T) if self.epsilon > 1e-10 else copy.copy(self)
+        out, back = (phi.adjoint, phi.forward) if wide else (phi.forward, phi.adjoint)
+
+        def expand(c: Array) -> Array:
+            return out(short.forward(c / roots))
+
+        def reduce(x: Array) -> Array:
+            return np.asarray(short.adjoint(back(x)) / roots)
+
+        if wide:
+            return Factors(
+                Operator(short.forward, short.adjoint), roots**2, Operator(reduce, expand)
+            )
+        return Factors(Operator(expand, reduce), roots**2, Operator(short.adjoint, short.forward))
 
     @cached_property
     def gram(self) -> Array:
@@ -136,10 +162,10 @@ class Dense(Matrix):
 
     def project(self, a: Array, v: Array) -> tuple[Array, Array]:
         padded = np.zeros((2, len(a), len(self.columns)))
-        padded[0, :, : self.n], padded[1, :, : self.n] = a, v
+        padded[0, :, : self.n], padded[1, : len(v), : self.n] = a, v
         mean, variance = simd.zeros(2, len(a), self.columns.shape[1], dtype=float)
-        products.project(self.columns, padded[0], padded[1], mean, variance)
-        return mean[:, : self.m] * self.scale, variance[:, : self.m] * self.scale**2
+        products.project(self.columns, padded[0], padded[1, : len(v)], mean, variance)
+        return mean[:, : self.m] * self.scale, variance[: len(v), : self.m] * self.scale**2
 
     def transposed(self) -> Array:
         return np.asarray(np.multiply(self.columns[: self.n, : self.m], self.scale, dtype=float))

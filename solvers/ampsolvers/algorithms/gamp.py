@@ -48,7 +48,7 @@ class GAMP(Iterative[GAMPState]):
 
     def start(self, problem: Problem) -> GAMPState:
         phi, mean = problem.matrix, problem.first_guess()
-        fit = phi.project(mean, mean)[0]
+        fit = phi.exact(mean)
         g, h, misfit = _listen(problem, fit, problem.prior_variance * phi.row_norms)
         variance, theta = problem.full(problem.prior_variance), np.full((len(mean), 1), self.theta)
         own = np.zeros_like(g), h, mean, g, h, fit, np.zeros(len(mean)), theta, theta

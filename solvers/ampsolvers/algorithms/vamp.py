@@ -43,7 +43,7 @@ class VAMP(Iterative[VAMPState]):
     def start(self, problem: Problem) -> VAMPState:
         phi, mean = problem.matrix, problem.first_guess()
         variance = np.maximum(problem.prior_variance, 1e-30 * problem.prior_power)
-        fit = phi.project(mean, mean)[0]
+        fit = phi.exact(mean)
         z_mean, z_variance = problem.y, np.asarray(problem.channel.delta)
         if not problem.channel.linear:
             z_mean, z_variance = _from_channel(problem, fit, variance * phi.row_power)

@@ -136,16 +136,21 @@ def multiply(
 
 @kernel("void(T[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])")
 def project(columns: Array, a: Array, v: Array, mean: Array, variance: Array) -> None:
-    """mean[k] += Φ a[k] and variance[k] += Φ² v[k], in float64 whatever the matrix's dtype."""
+    """mean[k] += Φ a[k] and variance[k] += Φ² v[k], in float64 whatever the matrix's dtype.
+
+    `v` may have no rows.
+    """
     for i in range(0, len(columns), 8):
         for k in range(len(a)):
             a0, a1 = _splat4(a[k], i), _splat4(a[k], i + 4)
-            v0, v1 = _splat4(v[k], i), _splat4(v[k], i + 4)
             for mu in range(0, columns.shape[1], BYTES // 8):
                 c0, c1 = _widen4(columns, i, mu), _widen4(columns, i + 4, mu)
                 store(mean[k], mu, _combine(c1, a1, _combine(c0, a0, load(mean[k], mu))))
-                half = _combine(_square4(c0), v0, load(variance[k], mu))
-                store(variance[k], mu, _combine(_square4(c1), v1, half))
+        for k in range(len(v)):
+            v0, v1 = _splat4(v[k], i), _splat4(v[k], i + 4)
+            for mu in range(0, columns.shape[1], BYTES // 8):
+                c0, c1 = _square4(_widen4(columns, i, mu)), _square4(_widen4(columns, i + 4, mu))
+                store(variance[k], mu, _combine(c1, v1, _combine(c0, v0, load(variance[k], mu))))
 
 
 @kernel("void(T[:, ::1], Array(T, 2, 'C', True))")

@@ -18,7 +18,7 @@ from ampsweep.spec.study import Study
 BASE_MEMORY = 400e6
 #: Larger matrices are drawn one to a batch, where the draw needs no second copy.
 _SHARED_DRAW = 100e6
-_SHORT, _LONG = 1.0, 60.0  # seconds
+_SHORT, _LONG = 3.0, 60.0  # seconds
 
 
 class Plan:

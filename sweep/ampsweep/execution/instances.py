@@ -47,7 +47,7 @@ def signals(
     x, y = np.empty((len(models), phi.n)), np.empty((len(models), phi.m))
     for k, (prior, _) in enumerate(models):
         x[k] = prior.sample(phi.n, np.random.default_rng(_seed(seed, _SIGNAL, *keys[k])))
-    for k, z in enumerate(phi.project(x, x)[0]):
+    for k, z in enumerate(phi.exact(x)):
         y[k] = models[k][1].sample(z, np.random.default_rng(_seed(seed, _NOISE, *keys[k])))
     return x, y
 
