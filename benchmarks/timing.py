@@ -40,7 +40,9 @@ def race(*functions: Callable[[], object], budget: float = 1.0) -> tuple[float, 
     best, rounds, end = [float("inf")] * len(functions), 0, time.monotonic() + budget
     while rounds < 3 or time.monotonic() < end:  # the first round may compile
         for at, function in enumerate(functions):
-            repeats = 5 if best[at] < 0.01 else 1  # a short call is slowed by the one before it
+            repeats = (
+                5 if best[at] < 0.05 else 2 if best[at] < 2 else 1
+            )  # a call is slowed by the one before it
             best[at] = min(best[at], *(once(function) for _ in range(repeats)))
         rounds += 1
     return tuple(best)

@@ -10,6 +10,7 @@ from sklearn.linear_model import Lasso
 import ampsolvers as amp
 import yardstick
 from ampsolvers import AWGN, GaussBernoulli, solve
+from helpers import instance
 
 RHO, DELTA = 0.2, 1e-4
 MODEL = {"prior": GaussBernoulli(RHO), "channel": AWGN(DELTA)}
@@ -38,6 +39,13 @@ def test_swamp_is_algorithm_1(form):
         g = (y - omega) / (DELTA + V)
     result = solve(form(phi), y, **MODEL, solver=amp.SwAMP(anneal=False, max_iter=5, tol=0), seed=7)
     np.testing.assert_allclose([result.mean, result.variance], [a, v], rtol=0, atol=1e-11)
+
+
+def test_sparse_sweeps_in_groups_equal_the_dense_ones():
+    phi, y, _ = instance(2500, 0.6, MODEL["prior"], MODEL["channel"], amp.SparseGaussian(0.004))
+    solver = amp.SwAMP(max_iter=4, tol=0)
+    sparse, dense = (solve(form, y, **MODEL, solver=solver).mean for form in (phi, phi.toarray()))
+    np.testing.assert_allclose(sparse, dense, atol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -193,7 +193,8 @@ def _visit(
         return sweep.dense(phi.columns, work.storage, orders, prior, belief, closing)
     assert isinstance(phi, Sparse)
     data, indices, starts = phi.arrays
-    return sweep.sparse(data, indices, starts, work.storage, orders, prior, belief, closing)
+    claims = np.empty(sweep.CLAIMS, np.int32)
+    return sweep.sparse(data, indices, starts, claims, work.storage, orders, prior, belief, closing)
 
 
 def _recompute(phi: Matrix, work: Workspace, belief: Array) -> None:

@@ -21,8 +21,8 @@ from llvmlite import ir
 from numba import extending, types
 
 from ampsolvers.component import Array, InputError
+from ampsolvers.kernels import elementary
 from ampsolvers.kernels.compiling import compile_cached, helper, kernel
-from ampsolvers.kernels.elementary import exp, sqrt
 from ampsolvers.kernels.simd import intrinsic
 from ampsolvers.priors.base import Prior
 
@@ -149,7 +149,8 @@ def _rebound(function: Any, names: dict[str, Any]) -> Any:
 def _jitted(function: Any) -> Any:
     """`function` for Numba, with the plain functions that it calls, and a vectorizable NumPy."""
     numpy, names = ModuleType("numpy"), {}
-    vars(numpy).update(vars(np), exp=exp, sqrt=sqrt)
+    plain = {name: getattr(elementary, name) for name in ("exp", "sqrt", "minimum", "maximum")}
+    vars(numpy).update(vars(np), **plain)
     for name in function.__code__.co_names:
         value = function.__globals__.get(name)
         if value is np:

@@ -26,6 +26,7 @@ from ampsolvers.kernels.simd import (
 
 #: The least precision of a coordinate. A column of zeros then returns its prior.
 LEAST_PRECISION = 1e-30
+CLAIMS = 4096
 
 
 @helper
@@ -101,37 +102,66 @@ def _dense_sweep(columns: Array, rows: Array, order: Array, prior: Any, belief: 
 
 
 @helper
+def _look_ahead(csc: Any, rows: Array, order: Array, step: int, belief: Array, k: int) -> None:
+    """Prefetch in stages, since each address needs the one fetched before it."""
+    (data, indices, starts, _), end = csc, order.size - 1
+    prefetch(starts, order[min(step + 24, end)])
+    soon, sooner = order[min(step + 16, end)], order[min(step + 8, end)]
+    for edge in (starts[soon], starts[soon + 1] - 1):
+        prefetch(data, edge)
+        prefetch(indices, edge)
+    for part in range(4):
+        prefetch(belief[part, k], soon)
+    for mu in indices[starts[sooner] : starts[sooner + 1]]:
+        prefetch(rows[k], 4 * mu)
+
+
+@helper
 def _sparse_sweep(csc: Any, rows: Array, order: Array, prior: Any, belief: Array) -> None:
-    """Here `rows[k, mu]` is contiguous, so that a measurement is one trip to memory."""
-    (data, indices, starts), (code, fields, gain, desk), end = csc, prior, order.size - 1
+    """Here `rows[k, mu]` is contiguous, so that a measurement is one trip to memory.
+
+    Successive coordinates that share no measurement cannot affect each other, so they are denoised
+    together. `claims` marks the measurements of the current group, by the low bits of their index.
+    """
+    (data, indices, starts, claims), (code, fields, gain, desk) = csc, prior
     for k in range(len(rows)):
-        seat(desk, 0, 1, fields[k])
-        for step, i in enumerate(order):
-            if end > 2000:  # each address needs the one fetched before it
-                prefetch(starts, order[min(step + 12, end)])
-                soon, sooner = order[min(step + 6, end)], order[min(step + 2, end)]
-                prefetch(data, starts[soon])
-                prefetch(data, starts[soon + 1] - 1)
-                prefetch(indices, starts[soon])
-                prefetch(indices, starts[soon + 1] - 1)
-                for part in range(4):
-                    prefetch(belief[part, k], soon)
-                for mu in indices[starts[sooner] : starts[sooner + 1]]:
-                    prefetch(rows[k], 4 * mu)
-            precision = field = 0.0
-            weights, places = data[starts[i] : starts[i + 1]], indices[starts[i] : starts[i + 1]]
-            for edge in range(weights.size):
-                row = rows[k, places[edge]]
-                weighted = weights[edge] / (row[DELTA] + abs(row[V]))
-                precision += weighted * weights[edge]
-                field += weighted * row[RESIDUAL]
-            _ask(desk, 0, gain[k], belief[MEAN, k, i], (precision, field))
-            serve(code, desk, 1)
-            da, dv = _accept(desk, 0, gain[k], belief, k, i)
-            for edge in range(weights.size):
-                row, dV = rows[k, places[edge]], weights[edge] ** 2 * dv
-                row[V] += dV
-                row[RESIDUAL] += row[G] * dV - weights[edge] * da
+        seat(desk, 0, 8, fields[k])
+        claims[:] = first = 0
+        while first < order.size:
+            count = 0
+            for step in range(first, min(first + 8, order.size)):
+                i, precision, field, clash = order[step], 0.0, 0.0, False
+                weights, places = (
+                    data[starts[i] : starts[i + 1]],
+                    indices[starts[i] : starts[i + 1]],
+                )
+                for edge in range(weights.size):
+                    row, claim = rows[k, places[edge]], places[edge] & (CLAIMS - 1)
+                    clash |= claims[claim] == first + 1
+                    claims[claim] = first + 1
+                    weighted = weights[edge] / (row[DELTA] + abs(row[V]))
+                    precision += weighted * weights[edge]
+                    field += weighted * row[RESIDUAL]
+                if clash and count:
+                    break
+                if order.size > 2000:
+                    _look_ahead(csc, rows, order, step, belief, k)
+                _ask(desk, count, gain[k], belief[MEAN, k, i], (precision, field))
+                count += 1
+                if weights.size**2 > rows.shape[1] // 4:  # the next one would probably clash
+                    break
+            serve(code, desk, count)
+            for at, i in enumerate(order[first : first + count]):
+                da, dv = _accept(desk, at, gain[k], belief, k, i)
+                weights, places = (
+                    data[starts[i] : starts[i + 1]],
+                    indices[starts[i] : starts[i + 1]],
+                )
+                for edge in range(weights.size):
+                    row, dV = rows[k, places[edge]], weights[edge] ** 2 * dv
+                    row[V] += dV
+                    row[RESIDUAL] += row[G] * dV - weights[edge] * da
+            first += count
 
 
 @helper
@@ -175,11 +205,12 @@ def dense(
     return t + 1, answer
 
 
-@kernel(f"UniTuple(i8, 2)(f8[::1], u4[::1], i8[::1], f8[:, :, ::1], {_SHARED})")
+@kernel(f"UniTuple(i8, 2)(f8[::1], u4[::1], i8[::1], i4[::1], f8[:, :, ::1], {_SHARED})")
 def sparse(
     data: Array,
     indices: Array,
     starts: Array,
+    claims: Array,
     rows: Array,
     orders: Array,
     prior: Any,
@@ -189,7 +220,7 @@ def sparse(
     """The same on a CSC matrix."""
     for t in range(len(orders)):
         _remember(belief, closing[0])
-        _sparse_sweep((data, indices, starts), rows, orders[t], prior, belief)
+        _sparse_sweep((data, indices, starts, claims), rows, orders[t], prior, belief)
         answer = _must_stop(belief, closing)
         if answer:
             break
