@@ -7,6 +7,8 @@ entry into the units of `rows`, and a desk.
 
 from typing import Any
 
+import numpy as np
+
 from ampsolvers.component import Array
 from ampsolvers.kernels import renewal, stopping
 from ampsolvers.kernels.compiling import helper, kernel
@@ -37,7 +39,7 @@ def _ask(desk: Array, at: int, gain: float, mean: float, sums: Any) -> None:
 
 
 @helper
-def _accept(desk: Array, at: int, gain: float, belief: Array, k: int, i: int) -> Any:
+def _accept(desk: Array, at: int, gain: float, belief: Array, k: int, i: Any) -> Any:
     """Update coordinate i of cell k; return the changes in its mean and variance."""
     da = (desk[MEAN, at] - belief[MEAN, k, i]) * gain
     dv = (desk[VARIANCE, at] - belief[VARIANCE, k, i]) * (gain * gain)
@@ -102,18 +104,22 @@ def _dense_sweep(columns: Array, rows: Array, order: Array, prior: Any, belief: 
 
 
 @helper
-def _look_ahead(csc: Any, rows: Array, order: Array, step: int, belief: Array, k: int) -> None:
+def _edges(starts: Array, i: Any) -> range:
+    """Unsigned, which spares every lookup the test for a negative index."""
+    return range(np.uint64(starts[i]), np.uint64(starts[i + 1]))
+
+
+@helper
+def _look_ahead(csc: Any, order: Array, step: int, belief: Array, k: int) -> None:
     """Prefetch in stages, since each address needs the one fetched before it."""
     (data, indices, starts, _), end = csc, order.size - 1
     prefetch(starts, order[min(step + 24, end)])
-    soon, sooner = order[min(step + 16, end)], order[min(step + 8, end)]
+    soon = np.uint32(order[min(step + 12, end)])
     for edge in (starts[soon], starts[soon + 1] - 1):
         prefetch(data, edge)
         prefetch(indices, edge)
     for part in range(4):
         prefetch(belief[part, k], soon)
-    for mu in indices[starts[sooner] : starts[sooner + 1]]:
-        prefetch(rows[k], 4 * mu)
 
 
 @helper
@@ -130,37 +136,32 @@ def _sparse_sweep(csc: Any, rows: Array, order: Array, prior: Any, belief: Array
         while first < order.size:
             count = 0
             for step in range(first, min(first + 8, order.size)):
-                i, precision, field, clash = order[step], 0.0, 0.0, False
-                weights, places = (
-                    data[starts[i] : starts[i + 1]],
-                    indices[starts[i] : starts[i + 1]],
-                )
-                for edge in range(weights.size):
-                    row, claim = rows[k, places[edge]], places[edge] & (CLAIMS - 1)
+                i, precision, field, clash = np.uint32(order[step]), 0.0, 0.0, False
+                for edge in _edges(starts, i):
+                    row, claim = rows[k, indices[edge]], indices[edge] & (CLAIMS - 1)
                     clash |= claims[claim] == first + 1
                     claims[claim] = first + 1
-                    weighted = weights[edge] / (row[DELTA] + abs(row[V]))
-                    precision += weighted * weights[edge]
+                    weighted = data[edge] / (row[DELTA] + abs(row[V]))
+                    precision += weighted * data[edge]
                     field += weighted * row[RESIDUAL]
                 if clash and count:
                     break
                 if order.size > 2000:
-                    _look_ahead(csc, rows, order, step, belief, k)
+                    _look_ahead(csc, order, step, belief, k)
                 _ask(desk, count, gain[k], belief[MEAN, k, i], (precision, field))
                 count += 1
-                if weights.size**2 > rows.shape[1] // 4:  # the next one would probably clash
+                if (starts[i + 1] - starts[i]) ** 2 > rows.shape[
+                    1
+                ] // 4:  # the next one would probably clash
                     break
             serve(code, desk, count)
-            for at, i in enumerate(order[first : first + count]):
+            for at in range(count):
+                i = np.uint32(order[first + at])
                 da, dv = _accept(desk, at, gain[k], belief, k, i)
-                weights, places = (
-                    data[starts[i] : starts[i + 1]],
-                    indices[starts[i] : starts[i + 1]],
-                )
-                for edge in range(weights.size):
-                    row, dV = rows[k, places[edge]], weights[edge] ** 2 * dv
+                for edge in _edges(starts, i):
+                    row, dV = rows[k, indices[edge]], data[edge] ** 2 * dv
                     row[V] += dV
-                    row[RESIDUAL] += row[G] * dV - weights[edge] * da
+                    row[RESIDUAL] += row[G] * dV - data[edge] * da
             first += count
 
 
