@@ -29,6 +29,8 @@ from ampsolvers.kernels.simd import (
 #: The least precision of a coordinate. A column of zeros then returns its prior.
 LEAST_PRECISION = 1e-30
 CLAIMS = 4096
+#: How many cells, or independent coordinates, share one call of the denoiser.
+_TOGETHER = 8
 
 
 @helper
@@ -80,9 +82,8 @@ def _fused_pass(
 def _dense_sweep(columns: Array, rows: Array, order: Array, prior: Any, belief: Array) -> None:
     """Cells go in lockstep: they share the column's trip from memory, and one vector denoiser."""
     code, fields, gain, desk = prior
-    together = 8 if rows[0].size * rows.itemsize > 24_000 else 4  # past the L1 cache anyway
-    for first in range(0, len(rows), together):
-        count = min(together, len(rows) - first)
+    for first in range(0, len(rows), _TOGETHER):
+        count = min(_TOGETHER, len(rows) - first)
         seats = 1 if count == 1 else -(-count // 4) * 4
         for at in range(count):  # between passes, a seat's MEAN and VARIANCE hold the changes
             seat(desk, at, at + 1, fields[first + at])
@@ -131,11 +132,11 @@ def _sparse_sweep(csc: Any, rows: Array, order: Array, prior: Any, belief: Array
     """
     (data, indices, starts, claims), (code, fields, gain, desk) = csc, prior
     for k in range(len(rows)):
-        seat(desk, 0, 8, fields[k])
+        seat(desk, 0, _TOGETHER, fields[k])
         claims[:] = first = 0
         while first < order.size:
             count = 0
-            for step in range(first, min(first + 8, order.size)):
+            for step in range(first, min(first + _TOGETHER, order.size)):
                 i, precision, field, clash = np.uint32(order[step]), 0.0, 0.0, False
                 for edge in _edges(starts, i):
                     row, claim = rows[k, indices[edge]], indices[edge] & (CLAIMS - 1)
