@@ -59,7 +59,7 @@ def test_a_sweep_survives_its_jobs_being_cancelled_and_lets_no_one_in():
         family = [process, *ours, *(child for it in ours for child in it.children(True))]
         assert {each.ip for each in listening(*family)} == {"127.0.0.1"}
         for protocol, security in (("tcp", None), ("tls", distributed.Security.temporary())):
-            with pytest.raises(OSError, match=r"connect|TLS|certificate"):
+            with pytest.raises(OSError, match=r"(?i)connect|TLS|certificate"):
                 distributed.Client(f"{protocol}://{address}", security=security, timeout=1)
 
         assert cells_done() < 5250

@@ -102,7 +102,7 @@ def test_averages_match_numpy_and_scipy():
         ("mean", [ran.mean(), *stats.t.interval(0.95, 7, ran.mean(), stats.sem(ran))]),
         ("db", [db.mean(), *stats.t.interval(0.95, 7, db.mean(), stats.sem(db))]),
     ):
-        found = ampsweep.average(ds, "nmse", how).to_array().values
+        found = ampsweep.average(ds, "nmse", how).to_dataarray().values
         np.testing.assert_allclose(found, np.c_[expected, [np.nan] * 3])
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ampsolvers import Channel, Prior, theory
+from ampsweep.spec.cells import combinations
 from ampsweep.spec.models import Models
-from ampsweep.spec.resolving import combinations
 from ampsweep.spec.study import Study
 
 Values = Mapping[str, Any]

@@ -9,9 +9,8 @@ from dask.utils import format_bytes
 from ampsolvers import InputError, SwAMP
 from ampsolvers.component import Array
 from ampsweep.execution.evaluating import WIDTH
-from ampsweep.spec.cells import rows
+from ampsweep.spec.cells import combinations, rows
 from ampsweep.spec.models import Models
-from ampsweep.spec.resolving import combinations
 from ampsweep.spec.study import Study
 
 #: A worker's memory before it has drawn anything.

@@ -1,5 +1,7 @@
 """What one cell of a study asks for, as objects."""
 
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ampsolvers import Channel, Ensemble, Prior, Solver
@@ -18,6 +20,18 @@ class Cell(NamedTuple):
     assumed_prior: Prior
     assumed_channel: Channel
     learn: frozenset[str]
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def combinations(table: Mapping[str, Any], keys: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """`table` at every combination of the axes among `keys`, and at the start of the others."""
+    first = {key: listed(value)[0] for key, value in table.items()}
+    keys = [key for key in keys if key in table]
+    for chosen in itertools.product(*(listed(table[key]) for key in keys)):
+        yield first | dict(zip(keys, chosen, strict=True))
 
 
 def rows(alpha: float, n: int) -> int:

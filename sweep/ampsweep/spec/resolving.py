@@ -1,23 +1,23 @@
-"""Check a Spec in full, before anything is written, and turn it into a Study."""
+"""Turn a Spec into a Study: fill in every default and expand every range."""
 
 import dataclasses
 import itertools
 import math
 import typing
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from ampsolvers import InputError, catalog, learning
 from ampsolvers.component import is_number, require
 from ampsweep.spec import matrix_file, values
-from ampsweep.spec.cells import assumptions, rows
+from ampsweep.spec.cells import assumptions, combinations, listed
 from ampsweep.spec.model import Spec, known_keys
 from ampsweep.spec.models import KINDS, Models, field_names
 from ampsweep.spec.study import Study, numerics
+from ampsweep.spec.validating import validate
 
 DEFAULTS = {"matrix": "gaussian", "prior": "gauss-bernoulli", "channel": "awgn"}
-MOST_N = 10**8
 _RESERVED = {"n", "alpha", "solver", "trial", "iteration", "name", "method", "learn", *DEFAULTS}
 _RESERVED |= {"mse", "nmse", "support_error", "iterations", "seconds", "status", "message"}
 _RESERVED |= {"critical", "lower", "upper", "width", "reason", "cells", "pending", "theory"}
@@ -33,7 +33,7 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         solvers[label] = options
     traces = spec.traces
     if traces is True:
-        limits = [_all(options.get("max_iter", 1)) for options in solvers.values()]
+        limits = [listed(options.get("max_iter", 1)) for options in solvers.values()]
         traces = min(max(map(max, limits)), 1000)
     study = Study(
         seed=spec.seed,
@@ -51,24 +51,8 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
             "figures"
         ),
     )
-    study.check_size()
-    _check_axes(study)
-    _check_problem(study, models)
-    for label, options in solvers.items():
-        _check_solver(label, problem | options, models)
+    validate(study, models)
     return study, models
-
-
-def _all(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def combinations(table: Mapping[str, Any], keys: Iterable[str]) -> Iterator[dict[str, Any]]:
-    """`table` at every combination of the axes among `keys`, and at the start of the others."""
-    first = {key: _all(value)[0] for key, value in table.items()}
-    keys = [key for key in keys if key in table]
-    for chosen in itertools.product(*(_all(table[key]) for key in keys)):
-        yield first | dict(zip(keys, chosen, strict=True))
 
 
 def _pop(table: dict[str, Any], key: str, default: Any = None) -> Any:
@@ -191,69 +175,3 @@ def _digests(
     if models.matrix is not None:
         digests["matrix file"] = matrix_file.digest(models.matrix)
     return digests
-
-
-def _check_axes(study: Study) -> None:
-    for label, options in study.solvers.items():
-        for key, value in options.items():
-            same = not isinstance(value, list) or value == study.axes[key]
-            require(same, f"{label} and another solver sweep {key} differently; give one list")
-    if study.search:
-        along = study.search["along"]
-        require(
-            along in study.problem and len(study.axes.get(along, ())) > 2,
-            f"search: along = {along!r} must be a range in [problem], such as "
-            f"{along} = {{ from = 0.1, to = 0.9 }}",
-        )
-    for figure in study.figures or []:
-        # A key need not be swept yet: --set may have narrowed it, or a later run may widen it.
-        keys = {key: key for table in (study.problem, *study.solvers.values()) for key in table}
-        for axis in [*map(figure.get, ("x", "y", "best_over")), *figure.get("where", ())]:
-            catalog.look_up(axis or "solver", keys | {"solver": ""}, "axis in figures")
-        require(study.traces or figure["kind"] != "traces", "figures: traces needs traces = true")
-
-
-def _check_problem(study: Study, models: Models) -> None:
-    problem, sizes = study.problem, _all(study.problem["n"])
-    require(
-        1 <= sizes[0] <= sizes[-1] <= MOST_N, f"n must be from 1 to {MOST_N:,}, not {problem['n']}"
-    )
-    alphas, n = _all(problem["alpha"]), sizes[0]
-    require(alphas[-1] * sizes[-1] <= MOST_N, f"alpha × n must be at most {MOST_N:,}; lower alpha")
-    require(
-        alphas[0] > 0 and rows(alphas[0], n) >= 1,
-        f"alpha = {alphas[0]} gives no measurements at n = {n}; raise alpha or n",
-    )
-    for at in combinations(problem, study.keys["prior"]):
-        density = models.build("prior", problem["prior"], at).density()
-        require(
-            round(density * n) >= 1,
-            f"rho = {density:.6g} gives no non-zero entries at n = {n}; raise rho or n",
-        )
-    for at in combinations(problem, study.keys["channel"]):
-        models.build("channel", problem["channel"], at)
-    for at in combinations(problem, ["n", *study.keys["matrix"]]):
-        for alpha in (alphas[0], alphas[-1]):
-            models.build("matrix", problem["matrix"], at).check(rows(alpha, at["n"]), at["n"])
-
-
-def _check_solver(label: str, table: dict[str, Any], models: Models) -> None:
-    ensemble, method = (
-        models.find("matrix", table["matrix"]),
-        models.find("solver", table["method"]),
-    )
-    own = [*field_names(method), *(key for key in table if key.startswith("assumed_"))]
-    try:
-        require(
-            method.reads_noise or "assumed_delta" not in table,
-            "it never reads the noise level, so assumed_delta would do nothing; use gamp or swamp",
-        )
-        for at in combinations(table, own):
-            solver = models.build("solver", method.name, at)
-            solver.check(*assumptions(models, at), ensemble.sparse, at.get("learn", "").split())
-        require(
-            ensemble.uniform or not method.uniform_only,
-            f"it needs entries of one variance, unlike those of {ensemble.name}; use gamp or swamp",
-        )
-    except InputError as error:
-        raise InputError(f"solver {label}: {str(error).removeprefix(f'solver {label} ')}") from None
