@@ -68,7 +68,3 @@ def stack(components: Sequence[C]) -> C:
 
 def take(stacked: C, cells: Array) -> C:
     return with_fields(stacked, {key: value[cells] for key, value in vars(stacked).items()})
-
-
-def unstack(stacked: C, cell: int) -> C:
-    return with_fields(stacked, {key: value.item(cell) for key, value in vars(stacked).items()})

@@ -71,6 +71,8 @@ def launch(spec: Spec, store: str, shard: tuple[int, int] | None) -> int:
 
 def _present(results: Results, store: str, formats: list[Any], *, redraw: bool) -> None:
     """The sweep is done and stored, so trouble here is no failure of the run."""
+    from ampsweep.analysis import boundaries  # it loads xarray
+
     study, ds, folder = results.study, results.to_dataset(), figure_folder(store)
     if max(study.shape[1:-1], default=1) == 1:
         reports.single_point(ds)
@@ -78,8 +80,8 @@ def _present(results: Results, store: str, formats: list[Any], *, redraw: bool) 
             return
     try:
         if max(study.shape[1:-1], default=1) > 1:
-            edge = ampsweep.boundary(ds, theory=False)
-            if edge["critical"].size > _MOST_ROWS:
+            along = boundaries.choose_axis(ds)
+            if ds["status"].size // (ds.sizes[along] * study.trials) > _MOST_ROWS:
                 print(f"For the boundaries, run: ampsweep boundary {shlex.quote(store)}")
             else:
                 reports.boundaries(ampsweep.boundary(ds))

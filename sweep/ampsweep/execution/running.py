@@ -70,6 +70,7 @@ class Sweep:
     """A checked spec, ready to run. Making one writes nothing."""
 
     results: Results
+    _store: Store
 
     def __init__(self, spec: Spec, client: Any = None, shard: tuple[int, int] | None = None):
         self.study: Study
@@ -89,11 +90,14 @@ class Sweep:
             self._settings = clusters.sized(self._settings, self.plan)
         #: The cells that this run solved, and how many of them raised.
         self.solved = self.failed = 0
-        #: Does the store differ from what it was?
-        self.changed = False
         self._pool: clusters.Pool | None = None
         self._dispatcher: dispatching.Dispatcher | None = None
         self._signal: int | None = None
+
+    @property
+    def changed(self) -> bool:
+        """After a run: does the store differ from what it was?"""
+        return self._store.is_new or self.solved > 0
 
     def wanted(self, results: Results) -> Array:
         """Which cells of a store's grid are this run's."""
@@ -110,11 +114,9 @@ class Sweep:
             theirs = self._client is not None or self._settings.kind == "scheduler"
             if theirs and not self._where.holds_store():
                 self._start_pool()  # it can refuse, and then nothing is written
-            self._store: Store
             self._lease: Lease
             with access.writing(where, study) as (self._store, self._lease):
                 self.results, self._flushed = self._store.results, time.monotonic()
-                self.changed = self._store.is_new
                 self._work = Work(self.results.study, self.models)
                 self._plan = Plan(self.results.study, self.models)
                 try:
@@ -158,7 +160,7 @@ class Sweep:
 
     def _deliver(self, cells: Array, values: dict[str, Array]) -> None:
         self._store.record(cells, values)
-        self.solved, self.changed = self.solved + cells.size, True
+        self.solved += cells.size
         self.failed += int(np.count_nonzero(values["status"] == Status.ERROR.code))
         self._progress.advance(cells.size, self._plan.cost(cells))
 
