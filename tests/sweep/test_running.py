@@ -70,9 +70,10 @@ def test_a_users_own_client_is_used_and_left_running():
     with distributed.Client(
         processes=False, n_workers=1, threads_per_worker=2, **options
     ) as client:
+        # Before any task: Dask cannot write this file while workers report task metrics.
+        client.write_scheduler_file("scheduler.json")
         mine = ampsweep.run(spec(), "client.zarr", client=client, progress=False)
         assert client.submit(abs, -1).result() == 1
-        client.write_scheduler_file("scheduler.json")
         assert command("run", write(SPEC), "--scheduler", "scheduler.json").returncode == 0
     same_values(mine, ampsweep.open_store("study.zarr"))
     same_values(mine, run(spec(), "local.zarr"))
