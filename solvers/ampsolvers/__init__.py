@@ -17,7 +17,7 @@ from ampsolvers.algorithms.biht import BIHT
 from ampsolvers.algorithms.centered_amp import CenteredAMP
 from ampsolvers.algorithms.damped_amp import DampedAMP
 from ampsolvers.algorithms.gamp import GAMP
-from ampsolvers.algorithms.iterative import Iterative, State
+from ampsolvers.algorithms.iterative import Belief, Iterative, State
 from ampsolvers.algorithms.l1_amp import L1AMP
 from ampsolvers.algorithms.lasso import Lasso
 from ampsolvers.algorithms.lp import Lp
@@ -30,6 +30,7 @@ from ampsolvers.channels.base import Channel
 from ampsolvers.channels.relu import ReLU
 from ampsolvers.channels.sign import Sign
 from ampsolvers.component import InputError
+from ampsolvers.description import Description, Theory
 from ampsolvers.ensembles.base import Ensemble
 from ampsolvers.ensembles.conditioned import Conditioned
 from ampsolvers.ensembles.gaussian import Gaussian
@@ -59,12 +60,14 @@ __all__ = [
     "Auto",
     "Averaged",
     "BasisPursuit",
+    "Belief",
     "BeliefPropagation",
     "Bernoulli",
     "CenteredAMP",
     "Channel",
     "Conditioned",
     "DampedAMP",
+    "Description",
     "Ensemble",
     "GaussBernoulli",
     "Gaussian",
@@ -88,6 +91,7 @@ __all__ = [
     "State",
     "Status",
     "SwAMP",
+    "Theory",
     "log_normal",
     "solve",
     "theory",

@@ -23,6 +23,11 @@ class Status(StrEnum):
     ERROR = "error"
     #: Left out by an adaptive search.
     SKIPPED = "skipped"
+    #: Settled, but further from y than its own variance and noise allow. The prior or the noise
+    #: level does not suit the data: learn them, or try `auto`.
+    INCONSISTENT = "inconsistent"
+    #: No x meets the solver's constraint. Raise delta, give a penalty, or drop `nonnegative`.
+    INFEASIBLE = "infeasible"
 
     @property
     def code(self) -> int:

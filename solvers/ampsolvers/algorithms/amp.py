@@ -4,6 +4,7 @@ import numpy as np
 
 from ampsolvers.algorithms.iterative import Belief, Iterative, mean_square
 from ampsolvers.component import Array
+from ampsolvers.description import Description, Theory
 from ampsolvers.problem import Problem
 
 
@@ -31,6 +32,9 @@ class AMP(Iterative[AMPState]):
     bayesian = True
     uniform_only = True
     reads_noise = False
+
+    def theory(self) -> Description | None:
+        return Description(theory=Theory.AMP, stepwise=True)
 
     def denoise(self, problem: Problem, r: Array, s: Array) -> tuple[Array, Array]:
         """η and s·η'."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array, Component, InputError
+from ampsolvers.description import Description
 from ampsolvers.priors.base import Prior
 from ampsolvers.problem import Problem
 from ampsolvers.result import Result
@@ -24,6 +25,18 @@ class Solver(Component, ABC):
     bayesian: ClassVar[bool] = False
     #: It reads the channel's delta, so it can be told a wrong one.
     reads_noise: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "theory" not in vars(cls):
+            cls.theory = Solver.theory  # type: ignore[method-assign]
+
+    def theory(self) -> Description | None:
+        """What describes this solver at N → ∞, if anything.
+
+        It is not inherited: a subclass changes the algorithm, and so must say this for itself.
+        """
+        return None
 
     @abstractmethod
     def run(self, problem: Problem) -> list[Result]:

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from ampsolvers.algorithms.path import PathSolver
+from ampsolvers.description import Description, Theory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -9,3 +10,6 @@ class BasisPursuit(PathSolver):
 
     name = "basis-pursuit"
     reads_noise = False
+
+    def theory(self) -> Description | None:
+        return Description(theory=Theory.LASSO, nonnegative=self.nonnegative, penalty=0.0)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ampsolvers.algorithms.amp import AMP
 from ampsolvers.component import Array
+from ampsolvers.description import Description, Theory
 from ampsolvers.problem import Problem
 
 
@@ -15,6 +16,9 @@ class CenteredAMP(AMP):
     """
 
     name = "centered-amp"
+
+    def theory(self) -> Description | None:
+        return Description(theory=Theory.AMP, stepwise=True, ignores_mean=True)
 
     def residual(self, problem: Problem, fit: Array) -> Array:
         residual = problem.y - fit

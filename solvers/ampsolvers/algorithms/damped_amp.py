@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from ampsolvers.algorithms.amp import AMP
+from ampsolvers.description import Description, Theory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +16,9 @@ class DampedAMP(AMP):
     def validate(self) -> None:
         super().validate()
         self.expect("theta", 0 < self.theta <= 1, "in (0, 1]")
+
+    def theory(self) -> Description | None:
+        return Description(theory=Theory.AMP, stepwise=self.theta == 1)
 
     def damping(self, t: int) -> tuple[float, float]:
         return self.theta, 1.0

@@ -4,6 +4,7 @@ import numpy as np
 
 from ampsolvers.algorithms.iterative import Belief, Iterative
 from ampsolvers.component import Array
+from ampsolvers.description import Description, Theory
 from ampsolvers.problem import Problem
 
 
@@ -45,6 +46,9 @@ class GAMP(Iterative[GAMPState]):
     def validate(self) -> None:
         super().validate()
         self.expect("theta", 0 < self.theta <= 1, "in (0, 1]")
+
+    def theory(self) -> Description | None:
+        return Description(theory=Theory.GAMP, stepwise=self.theta == 1 and not self.adaptive)
 
     def start(self, problem: Problem) -> GAMPState:
         phi, mean = problem.matrix, problem.first_guess()

@@ -4,6 +4,7 @@ import numpy as np
 
 from ampsolvers.algorithms.amp import AMP
 from ampsolvers.component import Array
+from ampsolvers.description import Description, Theory
 from ampsolvers.problem import Problem
 from ampsolvers.theory.l1 import minimax_tau
 
@@ -28,6 +29,11 @@ class L1AMP(AMP):
     def validate(self) -> None:
         super().validate()
         self.expect("tau", self.tau is None or self.tau > 0, "positive")
+
+    def theory(self) -> Description | None:
+        return Description(
+            theory=Theory.L1_AMP, stepwise=True, nonnegative=self.nonnegative, tau=self.tau
+        )
 
     def denoise(self, problem: Problem, r: Array, s: Array) -> tuple[Array, Array]:
         alpha = problem.matrix.m / problem.matrix.n

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ampsolvers.algorithms.path import PathSolver
+from ampsolvers.description import Description, Theory
 from ampsolvers.problem import Problem
 
 
@@ -20,6 +21,9 @@ class Lasso(PathSolver):
     def validate(self) -> None:
         super().validate()
         self.expect("penalty", self.penalty is None or self.penalty >= 0, "zero or positive")
+
+    def theory(self) -> Description | None:
+        return Description(theory=Theory.LASSO, nonnegative=self.nonnegative, penalty=self.penalty)
 
     def goal(self, problem: Problem, cell: int) -> tuple[float, float]:
         if self.penalty is not None:

@@ -8,6 +8,7 @@ import numpy as np
 from ampsolvers.algorithms.iterative import Belief, Iterative, State, mean_square
 from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array
+from ampsolvers.description import Description, Theory
 from ampsolvers.kernels import formula, renewal, simd, sweep
 from ampsolvers.kernels.renewal import (
     DELTA,
@@ -103,6 +104,9 @@ class SwAMP(Iterative[SweptState]):
     def validate(self) -> None:
         super().validate()
         self.expect("refits", self.refits is None or self.refits >= 1, "at least 1")
+
+    def theory(self) -> Description | None:
+        return Description(theory=Theory.GAMP)
 
     def usual_patience(self) -> float:
         """The random order keeps offering a way off a plateau."""

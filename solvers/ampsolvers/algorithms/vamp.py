@@ -4,6 +4,7 @@ import numpy as np
 
 from ampsolvers.algorithms.iterative import Belief, Iterative, mean_square
 from ampsolvers.component import Array
+from ampsolvers.description import Description, Theory
 from ampsolvers.problem import Problem
 
 
@@ -39,6 +40,9 @@ class VAMP(Iterative[VAMPState]):
     def validate(self) -> None:
         super().validate()
         self.expect("theta", 0 < self.theta <= 1, "in (0, 1]")
+
+    def theory(self) -> Description | None:
+        return Description(theory=Theory.VAMP, stepwise=self.theta == 1)
 
     def start(self, problem: Problem) -> VAMPState:
         phi, mean = problem.matrix, problem.first_guess()

@@ -11,7 +11,7 @@ import numpy as np
 from ampsolvers.component import Array
 from ampsweep.analysis import transition
 from ampsweep.analysis.logistic import LEAST_SEARCH_TRIALS
-from ampsweep.store.results import Results, is_finished, succeeded
+from ampsweep.store.results import Results, is_finished
 
 _COARSE_POINTS = 9
 #: Trials before giving up on finding a crossing, where all outcomes agree and where they do not.
@@ -43,7 +43,7 @@ def rounds(results: Results, wanted: Array, along: str, precision: float) -> Ite
         lines = np.array(list(requests))
         part = np.ix_(lines, points, np.arange(min(used[lines].max(), trials)))
         seen = asked[part] & is_finished(by_line(results.status)[part])
-        won = by_line(succeeded(results.arrays, study.discrete, study.success))[part]
+        won = by_line(results.succeeded())[part]
         fit = transition.locate(x, won, seen)
         requests = {}
         for at, line in enumerate(lines.tolist()):

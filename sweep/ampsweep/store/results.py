@@ -29,7 +29,8 @@ FLAGS = {"flag_values": list(range(len(Status))), "flag_meanings": " ".join(Stat
 
 def is_finished(status: Any) -> Any:
     """Has the solver run to an end, whatever end that was?"""
-    return (status >= Status.CONVERGED.code) & (status <= Status.DIVERGED.code)
+    pending, error, skipped = Status.PENDING.code, Status.ERROR.code, Status.SKIPPED.code
+    return (status > pending) & (status != error) & (status != skipped)
 
 
 def succeeded(variables: Any, exact: bool, threshold: float) -> Any:
@@ -78,6 +79,10 @@ class Results:
     @property
     def status(self) -> Array:
         return self.arrays["status"]
+
+    def succeeded(self) -> Array:
+        """Which cells recovered their signal, by the study's own rule."""
+        return np.asarray(succeeded(self.arrays, self.study.discrete, self.study.success))
 
     def record(self, cells: Array, values: Mapping[str, Array]) -> None:
         """`cells` are flat indices."""
