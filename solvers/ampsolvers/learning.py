@@ -22,6 +22,11 @@ def learnable(prior: Prior, channel: Channel) -> frozenset[str]:
 def resolve(learn: bool | str | Iterable[str], prior: Prior, channel: Channel) -> frozenset[str]:
     """`True` means all that can be learned."""
     known = learnable(prior, channel)
+    if learn and (unstarted := sorted(known - {"delta", *prior.neutral(0.5, 1.0)})):
+        raise InputError(
+            f"learn: {prior.name} has no start for {unstarted[0]} that is blind to the truth; "
+            "give that field a default, or define `neutral`"
+        )
     if isinstance(learn, bool):
         if learn and not known:
             raise InputError(f"learn: {prior.name} with {channel.name} has nothing to learn")
@@ -45,6 +50,6 @@ def first_guess(
         power, gain = np.mean(y * y), phi.row_power
     power = float(power) or phi.row_power * 1e-100
     rho = min(0.4 * phi.m / phi.n, 0.5) if "rho" in learn else prior.density()
-    guess = {"rho": rho, "slab_mean": 0.0, "slab_variance": power / gain / rho}
-    prior = replace(prior, **{key: guess[key] for key in learn & guess.keys()})
+    starts = prior.neutral(rho, power / gain)
+    prior = replace(prior, **{key: starts[key] for key in learn - {"delta"}})
     return prior, replace(channel, delta=power / 100) if "delta" in learn else channel

@@ -1,6 +1,7 @@
 """The matrix Φ as solvers use it: products with a batch of vectors, one vector to a row."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -11,6 +12,9 @@ import scipy.sparse
 
 from ampsolvers.component import Array, InputError, require
 from ampsolvers.kernels import products, simd
+
+#: Up to this share of non-zero entries, sparse storage is the faster.
+SPARSE_DENSITY = 0.125
 
 
 class Factors(NamedTuple):
@@ -26,6 +30,18 @@ class Operator(NamedTuple):
 
     forward: Callable[[Array], Array]
     adjoint: Callable[[Array], Array]
+
+
+class ColumnPower(NamedTuple):
+    """The mean squared norm of the columns that measure anything, and the indices of the rest."""
+
+    power: float
+    empty: Array
+
+    @staticmethod
+    def of(norms: Array, rounding: Array | float) -> "ColumnPower":
+        filled = norms > rounding
+        return ColumnPower(norms[filled].mean() if filled.any() else 1.0, np.flatnonzero(~filled))
 
 
 class Matrix(ABC):
@@ -57,6 +73,14 @@ class Matrix(ABC):
     @abstractmethod
     def column_means(self) -> Array: ...
 
+    @abstractmethod
+    def is_sparser_than(self, density: float) -> bool:
+        """Is at most this share of the entries non-zero, however they are stored?"""
+
+    @abstractmethod
+    def pick(self, indices: Array) -> Array:
+        """Those rows of `transposed`."""
+
     def exact(self, a: Array) -> Array:
         """Φa alone, to that precision."""
         return self.project(a, a[:0])[0]
@@ -77,6 +101,21 @@ class Matrix(ABC):
     def centered_column_power(self) -> float:
         """The same, with each column's mean removed."""
         return self.column_power - self.m * float(np.mean(self.column_means**2))
+
+    @cached_property
+    def column_norms(self) -> Array:
+        """Σ_μ Φ²_μi for each column i."""
+        return np.asarray(self.adjoint(np.ones((1, self.m)), squared=True)[0])
+
+    @cached_property
+    def measured(self) -> ColumnPower:
+        return ColumnPower.of(self.column_norms, 0.0)
+
+    @cached_property
+    def measured_when_centered(self) -> ColumnPower:
+        """A constant column measures nothing once its mean is removed."""
+        centered = self.column_norms - self.m * self.column_means**2
+        return ColumnPower.of(centered, 10 * self.epsilon * self.column_norms)
 
     def track(self, fit: Array, drift: Array, old: Array, new: Array) -> tuple[Array, Array]:
         """Φ·new from fit = Φ·old, as accurately as the size of the step new − old deserves.
@@ -119,6 +158,24 @@ class Matrix(ABC):
                 Operator(short.forward, short.adjoint), roots**2, Operator(reduce, expand)
             )
         return Factors(Operator(expand, reduce), roots**2, Operator(short.adjoint, short.forward))
+
+    def unexplained(self, y: Array) -> tuple[Array, Array]:
+        """For each row of y: its squared norm outside Φ's range, and how many measurements count.
+
+        Where y obeys every dependence among Φ's rows, as centered data do, only the rank counts.
+        """
+        left, spectrum, _ = self.factors
+        if spectrum.size == self.m:
+            return np.zeros(len(y)), np.full(len(y), self.m)
+        outside = y - left.forward(left.adjoint(y))
+        size = np.vecdot(outside, outside)
+        obeys = (size <= 1e-12 * np.vecdot(y, y)) & (spectrum.size < self.n)
+        return np.where(obeys, 0, size), np.where(obeys, spectrum.size, self.m)
+
+    @property
+    def stored(self) -> "Matrix":
+        """The same matrix as a `Dense` or a `Sparse`, whose entries kernels can read."""
+        return self
 
     @cached_property
     def gram(self) -> Array:
@@ -170,6 +227,12 @@ class Dense(Matrix):
     def transposed(self) -> Array:
         return np.asarray(np.multiply(self.columns[: self.n, : self.m], self.scale, dtype=float))
 
+    def pick(self, indices: Array) -> Array:
+        return np.asarray(np.multiply(self.columns[indices, : self.m], self.scale, dtype=float))
+
+    def is_sparser_than(self, density: float) -> bool:
+        return _has_at_most(self.columns, density * self.m * self.n)
+
     @cached_property
     def column_means(self) -> Array:
         return np.asarray(self.columns[: self.n].sum(1, dtype=float) * (self.scale / self.m))
@@ -207,9 +270,23 @@ class Sparse(Matrix):
     def transposed(self) -> Array:
         return np.ascontiguousarray(self.csc.T.toarray())
 
+    def pick(self, indices: Array) -> Array:
+        return np.ascontiguousarray(self.csc[:, indices].T.toarray())
+
+    def is_sparser_than(self, density: float) -> bool:
+        return bool(self.csc.nnz <= density * self.m * self.n)
+
     @cached_property
     def column_means(self) -> Array:
         return np.asarray(self.csc.sum(0) / self.m)
+
+
+def _has_at_most(array: Array, nonzeros: float) -> bool:
+    """In parts, since a full array shows itself early."""
+    for part in np.array_split(array.T if array.flags.f_contiguous else array, 7):
+        if (nonzeros := nonzeros - np.count_nonzero(part != 0)) < 0:
+            return False
+    return True
 
 
 def real_array(values: Any, name: str) -> Array:
@@ -222,6 +299,18 @@ def real_array(values: Any, name: str) -> Array:
         raise InputError(f"{name} must hold numbers only: {error}") from None
     require(array.dtype.kind != "c", f"{name} is complex; only real problems are supported")
     return array
+
+
+def canonical(phi: Any) -> Any:
+    """`phi` stored as its entries deserve, so that no result depends on how it came."""
+    if scipy.sparse.issparse(phi):
+        full = phi.ndim == 2 and phi.count_nonzero() > SPARSE_DENSITY * math.prod(phi.shape)
+        return phi.toarray() if full else phi
+    phi = real_array(phi, "phi")
+    if phi.ndim != 2 or not (phi.size and _has_at_most(phi, SPARSE_DENSITY * phi.size)):
+        return phi
+    rows, columns = phi.nonzero()
+    return scipy.sparse.coo_array((phi[rows, columns].astype(float), (rows, columns)), phi.shape)
 
 
 def as_matrix(phi: Any) -> Matrix:

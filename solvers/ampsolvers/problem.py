@@ -67,6 +67,19 @@ class Problem:
         share = 1 / self.matrix.n if self.prior.discrete and not self.channel.linear else 1e-24
         return np.asarray(share * self.matrix.row_power * self.prior_power)
 
+    def credible(self, omega: Array, V: Array) -> Array:
+        """V, raised to what the channel can believe of a message N(omega, V).
+
+        A sign-blind likelihood has two modes, and a message that is too sure freezes each
+        measurement on the nearer one. The channel's mean move from omega shows that: it is less
+        than Δ + V if the message is honest.
+        """
+        V = np.maximum(V, self.least_variance)
+        if not self.channel.sign_blind:
+            return np.asarray(V)
+        move = self.channel.score(self.y, omega, V)[0] * (self.channel.delta + V)
+        return np.asarray(np.maximum(V, np.mean(move**2, 1, keepdims=True) - self.channel.delta))
+
     def denoise(self, r: Array, s: Array) -> tuple[Array, Array]:
         """`prior.posterior`, for r of shape (cells, N) and s of that shape or (cells, 1)."""
         return self._denoiser(r, s)

@@ -58,3 +58,5 @@ class Result:
     learned: dict[str, float] = field(default_factory=dict)
     #: What the monitor returned after each iteration.
     trace: list[object] = field(default_factory=list)
+    #: From AMP: each measurement less its prediction from all the others, shape (M,).
+    cavity: Array | None = field(default=None, repr=False)

@@ -5,13 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from ampsolvers import catalog, learning
 from ampsolvers.algorithms.base import Solver
+from ampsolvers.algorithms.verifying import verified
 from ampsolvers.channels.awgn import AWGN
 from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array, InputError, is_number
-from ampsolvers.matrix import Matrix, Sparse, as_matrix, real_array
+from ampsolvers.matrix import Matrix, Sparse, as_matrix, canonical, real_array
 from ampsolvers.priors.base import Prior
 from ampsolvers.priors.gauss_bernoulli import GaussBernoulli
 from ampsolvers.problem import Monitor, Problem, Seed
@@ -54,7 +56,7 @@ def solve(
     if is_number(seed) and not (isinstance(seed, int | np.integer) and seed >= 0):
         raise InputError(f"seed must be a whole number, zero or more, not {seed!r}")
     _check_labels(phi, y)
-    matrix = as_matrix(phi)
+    matrix = as_matrix(phi if solver.sparse_only and scipy.sparse.issparse(phi) else canonical(phi))
     assumed = prior or GaussBernoulli(rho=min(0.4 * matrix.m / matrix.n, 0.5)), channel or AWGN()
     y = _measurements(y, matrix, assumed[1])
     keys = learning.resolve(learn, *assumed)
@@ -84,9 +86,9 @@ def solve_batch(
         guesses = [learning.first_guess(matrix, *cell, learn) for cell in cells]
         priors, channels = zip(*guesses, strict=True)
     problem = Problem.of(matrix, y, priors, channels, seed)
-    return solver.run(
-        replace(problem, learn=learn, monitors=monitors) if learn or monitors else problem
-    )
+    if learn or monitors:
+        problem = replace(problem, learn=learn, monitors=monitors)
+    return verified(problem, solver.run(problem), solver.name)
 
 
 def _check_labels(phi: Any, y: Any) -> None:

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ampsolvers.algorithms.lasso import Lasso
-from ampsolvers.algorithms.path import Path
+from ampsolvers.algorithms.path import Goal, Path
 from ampsolvers.component import Array
 from ampsolvers.result import Status
 
@@ -26,9 +26,9 @@ class AdaptiveLasso(Lasso):
         self.expect("power", 0 < self.power <= 4, "in (0, 4]")
         self.expect("smoothing", self.smoothing > 0, "positive")
 
-    def estimate(self, path: Path) -> tuple[Array, Status]:
-        x, _ = super().estimate(path)
-        return path.solve(reweigh(x, self.power, self.smoothing))
+    def estimate(self, path: Path, goal: Goal) -> tuple[Array, Status]:
+        x, _ = super().estimate(path, goal)
+        return path.solve(reweigh(x, self.power, self.smoothing), goal)
 
     def passes(self, m: int, n: int) -> float:
         return 2 * super().passes(m, n)

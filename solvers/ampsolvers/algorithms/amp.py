@@ -1,3 +1,4 @@
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -5,6 +6,7 @@ import numpy as np
 from ampsolvers.algorithms.iterative import Belief, Iterative, mean_square
 from ampsolvers.component import Array
 from ampsolvers.description import Description, Theory
+from ampsolvers.matrix import ColumnPower
 from ampsolvers.problem import Problem
 
 
@@ -47,8 +49,11 @@ class AMP(Iterative[AMPState]):
     def residual(self, problem: Problem, fit: Array) -> Array:
         return np.asarray(problem.y - fit)
 
-    def column_power(self, problem: Problem) -> float:
-        return problem.matrix.column_power
+    def columns(self, problem: Problem) -> ColumnPower:
+        return problem.matrix.measured
+
+    def pace(self, problem: Problem, state: AMPState, t: int) -> float:
+        return math.prod(self.damping(t))
 
     def start(self, problem: Problem) -> AMPState:
         centre = problem.prior_mean * self.bayesian
@@ -59,16 +64,23 @@ class AMP(Iterative[AMPState]):
 
     def step(self, problem: Problem, state: AMPState, t: int) -> AMPState:
         phi, (theta, c) = problem.matrix, self.damping(t)
-        gain = c / self.column_power(problem)
+        columns = self.columns(problem)
+        gain = c / columns.power
         r = state.mean + phi.adjoint(gain * state.z)
         s = np.maximum(gain * state.misfit[:, None], 1e-32 * problem.prior_power)
+        if columns.empty.size:  # nothing is known of those entries
+            s = np.repeat(s, phi.n, axis=1)
+            s[:, columns.empty] = 1e30 * problem.prior_power
         mean, variance = self.denoise(problem, r, s)
         if theta < 1:
             mean = (1 - theta) * state.mean + theta * mean
-        onsager = theta * c * variance.sum(1, keepdims=True) / (s * phi.m)
+        onsager = theta * c / phi.m * (variance / s).sum(1, keepdims=True)
         fit, drift = phi.track(state.fit, state.drift, state.mean, mean)
         z = self.residual(problem, fit) + onsager * state.z
         return AMPState(mean, variance, mean_square(z), r, s, z, onsager, fit, drift)
+
+    def cavity(self, state: AMPState, cell: int) -> Array:
+        return np.array(state.z[cell])
 
     def noise(self, problem: Problem, state: AMPState) -> Array:
         # ‖z‖²/M estimates Δ + V, and the Onsager coefficient V/(Δ + V). AMP itself never reads Δ.

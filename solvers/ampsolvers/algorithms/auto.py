@@ -1,24 +1,38 @@
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from ampsolvers.algorithms.amp import AMP
-from ampsolvers.algorithms.averaged import Averaged
 from ampsolvers.algorithms.base import Solver
 from ampsolvers.algorithms.centered_amp import CenteredAMP
+from ampsolvers.algorithms.contest import Contest
 from ampsolvers.algorithms.gamp import GAMP
+from ampsolvers.algorithms.ridge import ridge
 from ampsolvers.algorithms.swamp import SwAMP
+from ampsolvers.algorithms.validated_l1 import l1_estimates, validated_lasso
 from ampsolvers.algorithms.vamp import VAMP
-from ampsolvers.matrix import Matrix, Sparse
-from ampsolvers.problem import Problem
+from ampsolvers.algorithms.verifying import NEGLIGIBLE, verified
+from ampsolvers.component import Array
+from ampsolvers.matrix import SPARSE_DENSITY, Matrix
+from ampsolvers.problem import Monitor, Problem
 from ampsolvers.result import Result, Status
+from ampsolvers.standardized import Standardized
+
+#: A sparse matrix is made dense only if factorizing it takes at most this many operations.
+MOST_DENSE_WORK = 1e10
+
+#: Gives some estimates for each cell of a problem. They are computed only as they are asked for.
+Rung: TypeAlias = Callable[[Problem], Iterable[Iterable[Result]]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Solver):
-    """The fastest solver that suits the matrix, then more robust ones until one converges.
+    """Solvers from the cheapest up, until the data show that one is right; else their average.
 
-    If none does, the result is the one that explains y best. `Result.solver` says which.
+    `Contest` says what shows that. `Result.solver` names the solver that won, or that has most
+    weight. Where the prior is learned, the columns are first brought to one norm.
     """
 
     name = "auto"
@@ -29,64 +43,115 @@ class Auto(Solver):
     tol: float = 1e-6
 
     def validate(self) -> None:
-        AMP(max_iter=self.max_iter, tol=self.tol)
-
-    def candidates(self, problem: Problem) -> list[Solver]:
-        phi, linear = problem.matrix, problem.channel.linear
-        amp, centered, gamp, swamp, vamp = AMP(), CenteredAMP(), GAMP(), SwAMP(), VAMP()
-        chain: list[Solver]
-        if isinstance(phi, Sparse):
-            chain = [swamp, GAMP(adaptive=True)]
-        elif _uneven(phi, spread := _spread(phi)):  # coupled, or real data
-            no_model = linear and "slab_variance" in problem.learn
-            chain = [gamp, Averaged()] if no_model else [gamp, swamp, vamp]
-        elif not spread < 1.15 * (1 + phi.m / phi.n):  # correlated
-            chain = [vamp, Averaged() if linear else swamp]
-        elif phi.m * float(np.sum(phi.column_means**2)) > 2 * phi.n / phi.m * phi.column_power:
-            chain = [centered, vamp] if linear else [vamp, swamp]  # the mean's mode stands out
-        else:
-            chain = [amp, vamp] if linear else [gamp, vamp, swamp]
-        options = {"max_iter": self.max_iter, "tol": self.tol}
-        return [replace(solver, **options) for solver in chain]
+        GAMP(max_iter=self.max_iter, tol=self.tol)
 
     def run(self, problem: Problem) -> list[Result]:
-        attempts: list[list[Result]] = [[] for _ in range(len(problem))]
-        cells = np.arange(len(problem))
-        chain = self.candidates(problem)
-        for solver, fresh in zip(chain, problem.reseeded(len(chain)), strict=True):
-            results = solver.run(fresh.take(cells))
-            for cell, result in zip(cells, results, strict=True):
-                attempts[cell].append(result)
-            cells = cells[[result.status != Status.CONVERGED for result in results]]
-            if not (cells.size and self.tol):
-                break
-        return [_best(problem, cell, tried) for cell, tried in enumerate(attempts)]
+        if not (problem.prior.scalable and problem.learn >= {"rho", "slab_mean"}):
+            return self._contest(problem, self._ladder(problem))
+        phi = Standardized(problem.matrix)
+        monitors = [partial(_watch, monitor, phi.gains) for monitor in problem.monitors]
+        problem = replace(problem, matrix=phi, monitors=monitors)
+        results = self._contest(problem, self._ladder(problem, any_units=True))
+        return [_in_own_units(result, phi) for result in results]
 
     def workspace(self, m: int, n: int) -> float:
-        return VAMP().workspace(m, n)
+        return 2 * VAMP().workspace(m, n)
+
+    def _contest(self, problem: Problem, ladder: list[Rung]) -> list[Result]:
+        contests = [Contest(problem.take(np.array([cell]))) for cell in range(len(problem))]
+        for rung, fresh in zip(ladder, problem.reseeded(len(ladder)), strict=True):
+            going = np.flatnonzero([contest.winner is None for contest in contests])
+            if not going.size:
+                break
+            for cell, results in zip(going, rung(fresh.take(going)), strict=True):
+                contests[cell].enter(results)
+        return [contest.outcome() for contest in contests]
+
+    def _ladder(self, problem: Problem, *, any_units: bool = False) -> list[Rung]:
+        """The matrix decides only which solver is cheap enough to go first."""
+        phi, linear = problem.matrix, problem.channel.linear
+        centered = partial(_centered, CenteredAMP(max_iter=self.max_iter, tol=self.tol))
+        gamp, damped, swamp, vamp = (
+            partial(_passing, replace(solver, max_iter=self.max_iter, tol=self.tol))
+            for solver in (GAMP(), GAMP(adaptive=True), SwAMP(), VAMP())
+        )
+        dense: list[Rung] = [vamp, _ridge, _l1] if linear else [vamp]
+        last: list[Rung] = [_by_range] if linear and any_units else []
+        ladder: list[Rung]
+        if phi.is_sparser_than(SPARSE_DENSITY):
+            affordable = min(phi.m, phi.n) * phi.m * phi.n <= MOST_DENSE_WORK
+            ladder = [swamp, *dense, damped, *last] if affordable else [swamp, damped]
+        elif not _is_even(phi):
+            ladder = [gamp, *dense, swamp, *last]
+        elif _is_uncorrelated(phi):
+            ladder = [centered if linear else gamp, *dense, swamp, *last]
+        else:
+            ladder = [*dense, swamp, *last]
+        return ladder if self.tol else ladder[:1]
 
 
-def _best(problem: Problem, cell: int, tried: list[Result]) -> Result:
-    def misfit(result: Result) -> tuple[bool, float]:
-        predicted = problem.channel.output(problem.matrix.forward(result.mean[None]))
-        return result.status == Status.DIVERGED, float(np.sum((problem.y[cell] - predicted) ** 2))
-
-    best = tried[-1]
-    if best.status != Status.CONVERGED and len(tried) > 1:
-        with np.errstate(all="ignore"):
-            best = min(tried, key=misfit)
-    return replace(best, seconds=sum(result.seconds for result in tried))
+def _passing(solver: Solver, problem: Problem) -> list[list[Result]]:
+    problem = replace(problem, matrix=problem.matrix.stored)
+    return [[result] for result in verified(problem, solver.run(problem), solver.name)]
 
 
-def _spread(phi: Matrix) -> float:
-    """⟨λ²⟩/⟨λ⟩² of the centered spectrum. Independent entries give 1 + M/N."""
+def _centered(solver: CenteredAMP, problem: Problem) -> list[list[Result]]:
+    results = [_with_mean(problem, cell, it) for cell, it in enumerate(solver.run(problem))]
+    return [[result] for result in verified(problem, results, solver.name)]
+
+
+def _with_mean(problem: Problem, cell: int, result: Result) -> Result:
+    """Condition on the one measurement that centering dropped: the mean of y."""
+    phi, y, means = problem.matrix, problem.y[cell], problem.matrix.column_means
+    delta = result.learned.get("delta", np.asarray(problem.channel.delta).item(cell))
+    covariance = result.variance * means
+    surprise, variance = y.mean() - means @ result.mean, covariance @ means + delta / phi.m
+    if result.status != Status.CONVERGED or not variance > 0:
+        return result
+    if surprise**2 > 5**2 * variance + NEGLIGIBLE**2 * np.mean(y * y):
+        return replace(result, status=Status.INCONSISTENT)
+    return replace(result, mean=result.mean + covariance * surprise / variance)
+
+
+def _ridge(problem: Problem) -> Iterator[list[Result]]:
+    return ([ridge(problem.matrix.stored, y)] for y in problem.y)
+
+
+def _l1(problem: Problem) -> Iterator[Iterator[Result]]:
+    return (l1_estimates(problem.matrix.stored, y) for y in problem.y)
+
+
+def _by_range(problem: Problem) -> Iterator[list[Result]]:
+    """Ridge and the LASSO on columns of one range, since one norm favours rare features."""
+    columns = problem.matrix.transposed()
+    ranges = columns.max(1, initial=0) - columns.min(1, initial=0)
+    del columns
+    phi = Standardized(problem.matrix.stored, sizes=ranges**2)
+    for y in problem.y:
+        yield [_in_own_units(fit(phi.stored, y), phi) for fit in (ridge, validated_lasso)]
+
+
+def _in_own_units(result: Result, phi: Standardized) -> Result:
+    return replace(result, mean=result.mean * phi.gains, variance=result.variance * phi.gains**2)
+
+
+def _watch(monitor: Monitor, gains: Array, mean: Array, inclusion: Array) -> object:
+    return monitor(mean * gains, inclusion)
+
+
+def _is_even(phi: Matrix) -> bool:
+    """Do the squared norms of rows, and of columns, differ by under 10% or by chance?"""
+    return all(
+        np.var(norms / norms.mean()) < 0.1**2 + 6 / terms
+        for norms, terms in ((phi.row_norms, phi.n), (phi.column_norms, phi.m))
+    )
+
+
+def _is_uncorrelated(phi: Matrix) -> bool:
+    """Is ⟨λ²⟩/⟨λ⟩² of the centered spectrum within 15% of the 1 + M/N of independent entries?"""
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (4, phi.m))
     once = phi.adjoint(probes - probes.mean(1, keepdims=True))
     mean = np.sum(once**2, 1).mean() / phi.m
-    return float(np.var(phi.forward(once / mean), axis=1).mean()) if mean else 1.0
-
-
-def _uneven(phi: Matrix, spread: float) -> bool:
-    """Do the columns differ in norm by more than chance, which grows with the spread?"""
-    columns = phi.adjoint(np.ones((1, phi.m)), squared=True)
-    return bool(np.var(columns / phi.column_power) > 0.02 + 3 * spread / phi.m)
+    if not mean:
+        return False
+    return bool(np.var(phi.forward(once / mean), axis=1).mean() < 1.15 * (1 + phi.m / phi.n))

@@ -3,9 +3,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ampsolvers.algorithms.base import Solver
+from ampsolvers.algorithms.ridge import ridge
 from ampsolvers.algorithms.swamp import SwAMP
-from ampsolvers.component import Array
-from ampsolvers.matrix import Matrix
 from ampsolvers.problem import Problem
 from ampsolvers.result import Result, Status
 
@@ -34,7 +33,7 @@ class Averaged(Solver):
         swamp = SwAMP(max_iter=self.max_iter, tol=self.tol)
         runs = [swamp.run(restart) for restart in problem.reseeded(self.restarts)]
         cells = zip(problem.y, zip(*runs, strict=True), strict=True)
-        return [self._combine(results, _ridge(problem.matrix, y)) for y, results in cells]
+        return [self._combine(results, ridge(problem.matrix, y)) for y, results in cells]
 
     def _combine(self, runs: tuple[Result, ...], ridge: Result) -> Result:
         kept = [run for run in runs if run.status != Status.DIVERGED]
@@ -59,20 +58,3 @@ class Averaged(Solver):
 
     def passes(self, m: int, n: int) -> float:
         return 100 * self.restarts + min(m, n) / 2
-
-
-def _ridge(phi: Matrix, y: Array) -> Result:
-    """The ridge estimate of highest evidence, with its generalized cross-validation error."""
-    left, spectrum, right = phi.factors
-    rotated = left.adjoint(y[None])[0]
-    null, outside = phi.m - spectrum.size, max(y @ y - rotated @ rotated, 0)
-    penalties = spectrum.mean() * np.logspace(-4, 4, 161)[:, None]
-    kept = penalties / (penalties + spectrum)  # the share of each component left in the residual
-    noise = (kept @ rotated**2 + outside) / phi.m + 1e-300
-    best = np.argmin(phi.m * np.log(noise) - np.log(kept).sum(1))
-    kept, prior_variance = kept[best], noise[best] / penalties[best, 0]
-    x = right.adjoint(((1 - kept) * rotated / np.sqrt(spectrum))[None])[0]
-    error = phi.m * (kept**2 @ rotated**2 + outside) / (kept.sum() + null) ** 2
-    variance = np.full(phi.n, prior_variance * (1 - np.sum(1 - kept) / phi.n))
-    fitted = {"rho": 1.0, "slab_mean": 0.0, "slab_variance": prior_variance, "delta": noise[best]}
-    return Result(x, variance, np.ones(phi.n), Status.CONVERGED, 1, 0.0, "ridge", error, fitted)

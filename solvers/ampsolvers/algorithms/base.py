@@ -21,6 +21,8 @@ class Solver(Component, ABC):
     linear_only: ClassVar[bool] = True
     #: It assumes that all entries of Φ have one variance.
     uniform_only: ClassVar[bool] = False
+    #: It keeps a message for each non-zero entry of Φ.
+    sparse_only: ClassVar[bool] = False
     #: It computes a posterior: it reports variances and can learn parameters.
     bayesian: ClassVar[bool] = False
     #: It reads the channel's delta, so it can be told a wrong one.

@@ -8,6 +8,7 @@ from ampsolvers.algorithms.swamp import KEPT_NOISE
 from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array, require
 from ampsolvers.kernels import edges, formula
+from ampsolvers.kernels.renewal import RESTING
 from ampsolvers.matrix import Sparse
 from ampsolvers.priors.base import Prior
 from ampsolvers.problem import Problem
@@ -18,6 +19,8 @@ class EdgeState(Belief):
     #: (cells, edges, 4), changed in place.
     messages: Array
     noise: Array
+    #: (cells,) Is the noise level still falling?
+    cooling: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,7 @@ class BeliefPropagation(Iterative[EdgeState]):
 
     name = "belief-propagation"
     bayesian = True
+    sparse_only = True
 
     def check(self, prior: Prior, channel: Channel, sparse: bool, learn: Collection[str]) -> None:
         super().check(prior, channel, sparse, learn)
@@ -44,7 +48,7 @@ class BeliefPropagation(Iterative[EdgeState]):
         mean, variance = problem.full(problem.prior_mean), problem.full(problem.prior_variance)
         misfit = mean_square(problem.y - problem.prior_mean * phi.row_sums)
         noise = np.maximum(problem.channel.delta, phi.row_power * problem.prior_variance)
-        return EdgeState(mean, variance, misfit, mean, variance, messages, noise)
+        return EdgeState(mean, variance, misfit, mean, variance, messages, noise, misfit > 0)
 
     def step(self, problem: Problem, state: EdgeState, t: int) -> EdgeState:
         phi = problem.matrix
@@ -70,7 +74,12 @@ class BeliefPropagation(Iterative[EdgeState]):
         noise = np.maximum(
             state.noise * np.maximum(ratio, KEPT_NOISE * problem.prior.discrete), floor
         )
-        return EdgeState(mean, variance, np.mean(residual**2, 1), r, s, state.messages, noise)
+        fall = (state.noise - noise)[:, 0] / (noise[:, 0] + np.abs(rows[..., 1]).mean(1))
+        misfit = np.mean(residual**2, 1)
+        return EdgeState(mean, variance, misfit, r, s, state.messages, noise, fall > RESTING)
+
+    def is_in_flux(self, state: EdgeState) -> Array:
+        return state.cooling
 
     def noise(self, problem: Problem, state: EdgeState) -> Array:
         return state.noise

@@ -5,6 +5,7 @@ import numpy as np
 from ampsolvers.algorithms.amp import AMP
 from ampsolvers.component import Array
 from ampsolvers.description import Description, Theory
+from ampsolvers.matrix import ColumnPower
 from ampsolvers.problem import Problem
 
 
@@ -24,5 +25,5 @@ class CenteredAMP(AMP):
         residual = problem.y - fit
         return np.asarray(residual - residual.mean(1, keepdims=True))
 
-    def column_power(self, problem: Problem) -> float:
-        return max(problem.matrix.centered_column_power, 1e-14 * problem.matrix.column_power)
+    def columns(self, problem: Problem) -> ColumnPower:
+        return problem.matrix.measured_when_centered

@@ -18,7 +18,8 @@ class DampedAMP(AMP):
         self.expect("theta", 0 < self.theta <= 1, "in (0, 1]")
 
     def theory(self) -> Description | None:
-        return Description(theory=Theory.AMP, stepwise=self.theta == 1)
+        """Scaling the Onsager term by θ moves the fixed point, and with it the threshold."""
+        return Description(theory=Theory.AMP, stepwise=True) if self.theta == 1 else None
 
     def damping(self, t: int) -> tuple[float, float]:
         return self.theta, 1.0

@@ -3,9 +3,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ampsolvers.algorithms.iterative import Belief, Iterative
+from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array
 from ampsolvers.description import Description, Theory
 from ampsolvers.problem import Problem
+
+#: Where x and −x look alike, the norm of the estimate overshoots at each undamped step, and by more
+#: as α grows.
+SIGN_BLIND_THETA = 0.7
 
 
 @dataclass
@@ -39,22 +44,29 @@ class GAMP(Iterative[GAMPState]):
     linear_only = False
     bayesian = True
 
-    theta: float = 1.0
+    #: By default 1, or `SIGN_BLIND_THETA` on a channel that hides the sign.
+    theta: float | None = None
     #: Let each cell find its own damping, up to `theta`.
     adaptive: bool = False
 
     def validate(self) -> None:
         super().validate()
-        self.expect("theta", 0 < self.theta <= 1, "in (0, 1]")
+        self.expect("theta", self.theta is None or 0 < self.theta <= 1, "in (0, 1]")
 
     def theory(self) -> Description | None:
         return Description(theory=Theory.GAMP, stepwise=self.theta == 1 and not self.adaptive)
+
+    def _theta(self, channel: Channel) -> float:
+        return self.theta or (SIGN_BLIND_THETA if channel.sign_blind else 1.0)
 
     def start(self, problem: Problem) -> GAMPState:
         phi, mean = problem.matrix, problem.first_guess()
         fit = phi.exact(mean)
         g, h, misfit = _listen(problem, fit, problem.prior_variance * phi.row_norms)
-        variance, theta = problem.full(problem.prior_variance), np.full((len(mean), 1), self.theta)
+        variance, theta = (
+            problem.full(problem.prior_variance),
+            np.full((len(mean), 1), self._theta(problem.channel)),
+        )
         own = np.zeros_like(g), h, mean, g, h, fit, np.zeros(len(mean)), theta, theta
         return GAMPState(mean, variance, misfit, mean, variance, *own)
 
@@ -76,7 +88,7 @@ class GAMP(Iterative[GAMPState]):
     def _advance(self, problem: Problem, state: GAMPState, theta: Array) -> GAMPState:
         phi = problem.matrix
         g, h, centre = state.next_g, state.next_h, state.mean
-        if self.adaptive or self.theta < 1:
+        if self.adaptive or self._theta(problem.channel) < 1:
             g, h = state.g + theta * (g - state.g), state.h + theta * (h - state.h)
             centre = state.centre + theta * (centre - state.centre)
         s = 1 / np.maximum(phi.adjoint(h, squared=True), 1e-30 / problem.prior_power)
@@ -88,6 +100,9 @@ class GAMP(Iterative[GAMPState]):
         own = g, h, centre, next_g, next_h, fit, drift, theta, state.ceiling
         return GAMPState(mean, variance, misfit, r, s, *own)
 
+    def pace(self, problem: Problem, state: GAMPState, t: int) -> Array:
+        return state.theta[:, 0]
+
     def noise(self, problem: Problem, state: GAMPState) -> Array:
         ratio = np.vecdot(state.next_g, state.next_g) / state.next_h.sum(1)
         return np.asarray(problem.channel.delta * ratio[:, None])
@@ -98,7 +113,7 @@ class GAMP(Iterative[GAMPState]):
 
 def _listen(problem: Problem, omega: Array, V: Array) -> tuple[Array, Array, Array]:
     """g, h and the misfit."""
-    V = np.maximum(V, problem.least_variance)
+    V = problem.credible(omega, V)
     g, h = problem.channel.score(problem.y, omega, V)
     if problem.channel.linear:
         return g, np.array(h), np.mean((problem.y - omega) ** 2, 1)

@@ -9,7 +9,7 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 
 from ampsolvers.algorithms.base import Solver, support_of
-from ampsolvers.component import Array, with_fields
+from ampsolvers.component import Array, InputError, with_fields
 from ampsolvers.kernels import stopping
 from ampsolvers.problem import Problem
 from ampsolvers.result import Result, Status
@@ -21,7 +21,7 @@ MOST_ITERATIONS = 10**7
 class State:
     """Every field has one row for each cell. A solver's own state adds fields to these."""
 
-    #: (cells, N). A step returns a new `mean` and `variance`, and leaves the old ones as they are.
+    #: (cells, N). The estimate, and each entry's variance or zero.
     mean: Array
     variance: Array
     #: (cells,) A measure of how badly the data are fitted, which falls as the solve improves.
@@ -70,9 +70,37 @@ class Iterative(Solver, Generic[S]):
         self, problem: Problem, state: S, t: int, memory: Array
     ) -> tuple[State, S, int, bool]:
         """Step and judge: the last two states, the iterations done, and whether a cell finished."""
-        new = self.step(problem, state, t)
-        done = stopping.judge(state.mean, new.mean, new.variance, new.misfit, memory)
-        return state, new, t + 1, done
+        before = State(state.mean.copy(), state.variance, state.misfit)  # a step may work in place
+        new = self._checked(self.step(problem, state, t), problem)
+        memory[:, stopping.PACE] = self.pace(problem, new, t)
+        memory[:, stopping.IN_FLUX] = self.is_in_flux(new)
+        done = stopping.judge(before.mean, new.mean, new.variance, new.misfit, memory)
+        return before, new, t + 1, done
+
+    def pace(self, problem: Problem, state: S, t: int) -> Array | float:
+        """The share of a full step that damping let iteration t take: a number, or (cells,)."""
+        return 1.0
+
+    def is_in_flux(self, state: S) -> Array | bool:
+        """Is a part of the state other than the estimate, such as a noise level, still moving?"""
+        return False
+
+    def cavity(self, state: S, cell: int) -> Array | None:
+        """See `Result.cavity`."""
+        return None
+
+    def _checked(self, state: S, problem: Problem) -> S:
+        """The kernels read these three without bounds checks."""
+        signals = len(problem), problem.matrix.n
+        for name, shape in (("mean", signals), ("variance", signals), ("misfit", signals[:1])):
+            array = np.ascontiguousarray(getattr(state, name), float)
+            if array.shape != shape:
+                raise InputError(
+                    f"solver {self.name} gave a {name} of shape {array.shape}; it must be {shape}, "
+                    "with one row for each cell"
+                )
+            setattr(state, name, array)
+        return state
 
     def noise(self, problem: Problem, state: S) -> Array:
         """A Bayesian solver's next estimate of delta, (cells, 1)."""
@@ -87,14 +115,19 @@ class Iterative(Solver, Generic[S]):
         cells = np.arange(len(problem))
         results: dict[int, Result] = {}
         traces: list[list[object]] = [[] for _ in cells]
-        state = self.start(problem)
-        patience, t = self.patience or round(self.usual_patience()), 0
-        rule = self.max_iter, self.tol, patience, problem.channel.scale_blind
-        memory = stopping.new_memory(state.misfit, *rule)
+        state, t = self._checked(self.start(problem), problem), 0
+        memory = stopping.new_memory(
+            state.misfit,
+            problem.matrix.n,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            patience=self.patience or round(self.usual_patience()),
+            scale_blind=problem.channel.scale_blind,
+        )
         while True:
             before, state, t, finished = self.advance(problem, state, t, memory)
             if problem.monitors:
-                for k, inclusion in enumerate(_inclusion(problem, state)):
+                for k, inclusion in enumerate(self._inclusion(problem, state)):
                     traces[cells[k]].append(problem.monitors[k](state.mean[k], inclusion))
             if finished:
                 now = time.perf_counter()
@@ -104,7 +137,7 @@ class Iterative(Solver, Generic[S]):
                 for k, mean, variance, inclusion in estimates:
                     status, cell = _STATUSES[int(verdicts[k])], cells[k]
                     facts = status, t, seconds, self.name, state.misfit.item(k)
-                    records = _learned(problem, k), traces[cell]
+                    records = _learned(problem, k), traces[cell], self.cavity(state, k)
                     results[cell] = Result(mean, variance, inclusion, *facts, *records)
                 if verdicts.all():
                     break
@@ -121,15 +154,27 @@ class Iterative(Solver, Generic[S]):
         """The last finite mean, variance and inclusion of each finished cell."""
         done = verdicts.nonzero()[0]
         estimates = []
-        for k, inclusion in zip(done.tolist(), _inclusion(problem, state, done), strict=True):
+        for k, inclusion in zip(done.tolist(), self._inclusion(problem, state, done), strict=True):
             finite = state if np.isfinite(state.mean[k] @ state.mean[k]) else before
             variance = finite.variance[k] * (1.0 if self.bayesian else np.nan)
             estimates.append((k, finite.mean[k].copy(), variance, inclusion))
         return estimates
 
+    def _inclusion(self, problem: Problem, state: S, cells: Array | None = None) -> Array:
+        some = slice(None) if cells is None or len(cells) == len(problem) else cells
+        if isinstance(state, Belief):
+            prior = problem.prior if isinstance(some, slice) else problem.take(some).prior
+            return prior.inclusion(state.r[some], state.s[some])
+        if not self.bayesian:
+            return support_of(state.mean[some])
+        # All that two moments can say: P(x ≠ 0) ≥ (E x)²/E x², by Cauchy and Schwarz.
+        square = state.mean[some] ** 2
+        return np.asarray(square / (square + state.variance[some] + 1e-300))
+
     def _learn(self, problem: Problem, state: S) -> Problem:
         """One step of expectation-maximization."""
-        assert isinstance(state, Belief)
+        if not isinstance(state, Belief):
+            raise InputError(f"solver {self.name} can learn only if its state is a Belief")
         prior, channel = problem.prior, problem.channel
         if keys := problem.learn - {"delta"}:
             fitted = prior.refit(state.r, state.s)
@@ -140,14 +185,6 @@ class Iterative(Solver, Generic[S]):
 
 
 _STATUSES = list(Status)
-
-
-def _inclusion(problem: Problem, state: State, cells: Array | None = None) -> Array:
-    some = slice(None) if cells is None or len(cells) == len(problem) else cells
-    if not isinstance(state, Belief):
-        return support_of(state.mean[some])
-    prior = problem.prior if isinstance(some, slice) else problem.take(some).prior
-    return prior.inclusion(state.r[some], state.s[some])
 
 
 def _learned(problem: Problem, cell: int) -> dict[str, float]:

@@ -2,18 +2,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ampsolvers.algorithms.amp import AMP
+from ampsolvers.algorithms.amp import AMP, AMPState
+from ampsolvers.algorithms.iterative import mean_square
 from ampsolvers.component import Array
 from ampsolvers.description import Description, Theory
 from ampsolvers.problem import Problem
 from ampsolvers.theory.l1 import minimax_tau
+
+#: The share of its change that z takes once a run rings. Undamped, the iteration is only
+#: marginally stable when nearly M entries are active, and a finite matrix tips it over.
+RINGING_THETA = 0.7
+
+
+@dataclass
+class L1State(AMPState):
+    #: (cells, 1): 1, or `RINGING_THETA`.
+    theta: Array
 
 
 @dataclass(frozen=True, kw_only=True)
 class L1AMP(AMP):
     """Soft-threshold AMP (Donoho, Maleki and Montanari, 2009), Mimura's definition 1.
 
-    The threshold is τ√s. The default, the minimax τ(α), reaches the ℓ1 line.
+    The threshold is τ√s. The default, the minimax τ(α), reaches the ℓ1 line. State evolution
+    lowers s at every step; from the first step that raises it, z is damped, which moves no fixed
+    point.
     """
 
     name = "l1-amp"
@@ -36,10 +49,24 @@ class L1AMP(AMP):
         )
 
     def denoise(self, problem: Problem, r: Array, s: Array) -> tuple[Array, Array]:
-        alpha = problem.matrix.m / problem.matrix.n
+        alpha = problem.matrix.m / (problem.matrix.n - self.columns(problem).empty.size)
         threshold = (self.tau or minimax_tau(alpha, self.nonnegative)) * np.sqrt(s)
         mean = r - np.clip(r, -np.inf if self.nonnegative else -threshold, threshold)
         return mean, s * (mean != 0)
+
+    def start(self, problem: Problem) -> L1State:
+        return L1State(**vars(super().start(problem)), theta=np.ones((len(problem), 1)))
+
+    def step(self, problem: Problem, state: AMPState, t: int) -> L1State:
+        assert isinstance(state, L1State)
+        new = super().step(problem, state, t)
+        # The first steps start from x = 0, and with much noise they raise s in theory too.
+        rings = (new.misfit > state.misfit)[:, None] & (t > 2)
+        theta = np.where(rings, RINGING_THETA, state.theta)
+        if theta.min() < 1:
+            new.z = (1 - theta) * state.z + theta * new.z
+            new.misfit = mean_square(new.z)
+        return L1State(**vars(new), theta=theta)
 
     def passes(self, m: int, n: int) -> float:
         return 100

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ampsolvers.algorithms.path import PathSolver
+from ampsolvers.algorithms.path import Goal, PathSolver
 from ampsolvers.description import Description, Theory
 from ampsolvers.problem import Problem
 
@@ -25,7 +25,7 @@ class Lasso(PathSolver):
     def theory(self) -> Description | None:
         return Description(theory=Theory.LASSO, nonnegative=self.nonnegative, penalty=self.penalty)
 
-    def goal(self, problem: Problem, cell: int) -> tuple[float, float]:
+    def goal(self, problem: Problem, cell: int) -> Goal:
         if self.penalty is not None:
-            return self.penalty, 0.0
-        return 0.0, problem.matrix.m * np.asarray(problem.channel.delta).item(cell)
+            return Goal(penalty=self.penalty)
+        return Goal(bound=problem.matrix.m * np.asarray(problem.channel.delta).item(cell))

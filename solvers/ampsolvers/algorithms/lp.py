@@ -4,7 +4,7 @@ import numpy as np
 
 from ampsolvers.algorithms.adaptive_lasso import reweigh
 from ampsolvers.algorithms.lasso import Lasso
-from ampsolvers.algorithms.path import Path
+from ampsolvers.algorithms.path import Goal, Path
 from ampsolvers.component import Array
 from ampsolvers.result import Status
 
@@ -30,10 +30,10 @@ class Lp(Lasso):
         self.expect("rounds", 1 <= self.rounds <= 10**4, "from 1 to 10^4")
         self.expect("tol", 0 <= self.tol < 1, "in [0, 1)")
 
-    def estimate(self, path: Path) -> tuple[Array, Status]:
-        x, _ = super().estimate(path)
+    def estimate(self, path: Path, goal: Goal) -> tuple[Array, Status]:
+        x, _ = super().estimate(path, goal)
         for _round in range(self.rounds):
-            old, (x, status) = x, path.solve(reweigh(x, 1 - self.p, self.smoothing))
+            old, (x, status) = x, path.solve(reweigh(x, 1 - self.p, self.smoothing), goal)
             if self.tol and np.linalg.norm(x - old) <= self.tol * np.linalg.norm(x):
                 return x, status
         return x, Status.ITERATION_LIMIT

@@ -30,6 +30,10 @@ from ampsolvers.problem import Problem
 #: The least share of the noise that a sweep keeps, for a discrete signal on a sparse matrix.
 #: Cooled any faster, a row's few entries freeze at wrong values.
 KEPT_NOISE = 0.9
+#: The share of non-zero entries below which a matrix is sparse in that sense, however it is stored.
+DILUTED = 0.4
+#: The damping of g on a sign-blind channel, where a row amplifies its own echo within a sweep.
+SIGN_BLIND_THETA = 0.5
 
 
 @dataclass
@@ -98,7 +102,7 @@ class SwAMP(Iterative[SweptState]):
 
     #: Start from a high noise level and learn it down to delta. False is Algorithm 1 as printed.
     anneal: bool = True
-    #: By default 4; 1 on a sign-blind channel, where a row amplifies its own echo within a sweep.
+    #: By default 4.
     refits: int | None = None
 
     def validate(self) -> None:
@@ -120,7 +124,7 @@ class SwAMP(Iterative[SweptState]):
         phi, cells = problem.matrix, len(problem)
         unit = np.sqrt(phi.row_power * problem.prior_power)
         gain = (phi.scale if isinstance(phi, Dense) else 1.0) / unit[:, 0]
-        fields, books = formula.fields(problem.prior, cells), np.zeros((cells, 7))
+        fields, books = formula.fields(problem.prior, cells), np.zeros((cells, 8))
         books[:, POWER] = unit[:, 0] ** 2
         rest = books, fields, unit, gain, problem.y, np.empty((0, phi.n), int)
         work = Workspace(*Workspace.allocate(phi, cells), *rest)
@@ -138,7 +142,7 @@ class SwAMP(Iterative[SweptState]):
             noise = np.maximum(delta, self.anneal / problem.prior.density())
             books[:, NOISE], books[:, MISFIT] = noise[:, 0], mean_square(residual)
             work.rows[:, DELTA] = noise
-            books[:, KEPT] = KEPT_NOISE * (problem.prior.discrete and isinstance(phi, Sparse))
+            books[:, KEPT] = KEPT_NOISE * (problem.prior.discrete and phi.is_sparser_than(DILUTED))
         else:
             work.anchor = omega.copy()
             work.rows[:, RESIDUAL], books[:, MISFIT] = 0, 1
@@ -173,7 +177,7 @@ class SwAMP(Iterative[SweptState]):
         """A sweep of G-SwAMP."""
         phi, work, belief = problem.matrix, state.work, state.belief.copy()
         order = problem.rng.permutation(phi.n)
-        size = math.ceil(phi.n / (self.refits or (1 if problem.channel.sign_blind else 4)))
+        size = math.ceil(phi.n / (self.refits or 4))
         unclosed = np.empty((2, 0, 0)), work.rows, work.books, np.empty((0, 0)), 0.0, 0.0
         for first in range(0, phi.n, size):
             misfit = _refit(problem, work)
@@ -182,6 +186,9 @@ class SwAMP(Iterative[SweptState]):
             _recompute(phi, work, belief)
         work.books[:, MISFIT] = misfit * work.books[:, POWER]
         return SweptState.of(belief, work)
+
+    def pace(self, problem: Problem, state: SweptState, t: int) -> float:
+        return SIGN_BLIND_THETA if problem.channel.sign_blind else 1.0
 
     def noise(self, problem: Problem, state: SweptState) -> Array:
         return np.asarray(state.work.books[:, [NOISE]] * state.work.unit**2)
@@ -215,8 +222,8 @@ def _refit(problem: Problem, work: Workspace) -> Array:
     """Give each row the Gaussian factor that matches the channel here; return the misfit."""
     unit = work.unit
     carried = np.abs(work.rows[:, V])
-    variance = np.maximum(carried, problem.least_variance / unit**2)
     omega = work.anchor - work.rows[:, RESIDUAL] * unit
+    variance = problem.credible(omega, carried * unit**2) / unit**2
     g, h = problem.channel.score(problem.y, omega, variance * unit**2)
     g, h = g * unit, h * unit**2
     if (h * variance).min() < -1e-6:
@@ -225,6 +232,9 @@ def _refit(problem: Problem, work: Workspace) -> Array:
         h = np.where((h * variance).min(1, keepdims=True) < -1e-6, even, h)
     total = 1 / np.maximum(h, 1e-6 / (variance + variance.mean(1, keepdims=True)))
     work.rows[:, DELTA] = np.maximum(total - carried, 1e-5 * variance)
-    work.rows[:, RESIDUAL] = residual = g * total
+    damped = g
+    if problem.channel.sign_blind:
+        damped = work.rows[:, G] + SIGN_BLIND_THETA * (g - work.rows[:, G])
+    work.rows[:, RESIDUAL] = residual = damped * total
     work.anchor = omega + residual * unit
     return np.asarray(variance.mean(1) * np.maximum(np.vecdot(g, g) / (1 / total).sum(1), 1))

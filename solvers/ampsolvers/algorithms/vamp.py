@@ -7,6 +7,10 @@ from ampsolvers.component import Array
 from ampsolvers.description import Description, Theory
 from ampsolvers.problem import Problem
 
+#: The two stages agree once a step's squared change is below this share: in the fit of y, of
+#: the leave-one-out error, and in the variance of their message, of its own square.
+AT_REST = 1e-4
+
 
 @dataclass
 class VAMPState(Belief):
@@ -20,6 +24,12 @@ class VAMPState(Belief):
     rotated: Array
     #: Σg²/Σh, the factor by which learning changes delta.
     surprise: Array
+    #: On a linear channel, (cells, 1): the two results of `Matrix.unexplained`.
+    unexplained: Array
+    rows: Array
+    #: What x_mean left of y before this step, and (cells,) whether that is still changing.
+    residual: Array
+    in_flux: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +63,19 @@ class VAMP(Iterative[VAMPState]):
             z_mean, z_variance = _from_channel(problem, fit, variance * phi.row_power)
         own = mean, variance, z_mean, z_variance, phi.factors.left.adjoint(z_mean), variance
         misfit = mean_square(z_mean - fit) + (variance * phi.row_power + z_variance)[:, 0]
-        return VAMPState(mean, problem.full(variance), misfit, mean, variance, *own)
+        unexplained, rows = (column[:, None] for column in phi.unexplained(z_mean))
+        return VAMPState(
+            mean,
+            problem.full(variance),
+            misfit,
+            mean,
+            variance,
+            *own,
+            unexplained,
+            rows,
+            np.zeros_like(own[4]),
+            misfit > 0,
+        )
 
     def step(self, problem: Problem, state: VAMPState, t: int) -> VAMPState:
         phi, linear = problem.matrix, problem.channel.linear
@@ -74,21 +96,36 @@ class VAMP(Iterative[VAMPState]):
         x_variance = _blend(state.x_variance, s * slope / (1 - slope), theta)
         x_variance = np.maximum(x_variance, 1e-30 * problem.prior_power)
 
-        z_mean, z_variance, rotated, surprise = state.z_mean, noise, state.rotated, state.surprise
-        if problem.learn or not linear:
+        z_mean, z_variance, rotated = state.z_mean, noise, state.rotated
+        if linear:
+            total = h.sum(1, keepdims=True) + (state.rows - spectrum.size) / noise
+            surprise = (np.vecdot(g, g)[:, None] + state.unexplained / noise / noise) / total
+            misfit = (surprise * state.rows / total)[:, 0]  # the linear stage's leave-one-out error
+        else:
             outside = (z_mean - left.forward(rotated)) / noise if null else np.zeros_like(z_mean)
             total = h.sum(1, keepdims=True) + null / noise
             surprise = (np.vecdot(g, g) + np.vecdot(outside, outside))[:, None] / total
-        if not linear:
             omega = z_mean - (left.forward(g) + outside) * (phi.m / total)
             heard, spread = _from_channel(problem, omega, state.x_variance * precision / total)
             z_mean, z_variance = z_mean + theta * (heard - z_mean), _blend(noise, spread, theta)
             rotated = left.adjoint(z_mean)
-        misfit = np.vecdot(residual, residual) / phi.m
-        if not linear:
             misfit = phi.row_power * variance.mean(1) * np.maximum(surprise[:, 0], 1)
+        moves = np.maximum(
+            mean_square(residual - state.residual) / misfit,
+            (x_variance / state.x_variance - 1)[:, 0] ** 2,
+        )
+        in_flux = linear & (moves > AT_REST * theta**2)
         own = x_mean, x_variance, z_mean, z_variance, rotated, surprise
-        return VAMPState(mean, variance, misfit, r, s, *own)
+        return VAMPState(
+            mean, variance, misfit, r, s, *own, state.unexplained, state.rows, residual, in_flux
+        )
+
+    def is_in_flux(self, state: VAMPState) -> Array:
+        """Where Φ has a wide null space, the variance is large and hides moves that y can see."""
+        return state.in_flux
+
+    def pace(self, problem: Problem, state: VAMPState, t: int) -> float:
+        return self.theta
 
     def noise(self, problem: Problem, state: VAMPState) -> Array:
         return np.asarray(state.z_variance * state.surprise)
@@ -107,7 +144,7 @@ def _blend(old: Array, new: Array, theta: float) -> Array:
 
 def _from_channel(problem: Problem, omega: Array, V: Array) -> tuple[Array, Array]:
     """The channel's message about z, given the message N(omega, V) to it."""
-    V = np.maximum(V, problem.least_variance)
+    V = problem.credible(omega, V)
     g, h = problem.channel.score(problem.y, omega, V)
     mean_h = h.mean(1, keepdims=True)
     if (uneven := h.min(1, keepdims=True) * V < -1e-6).any():

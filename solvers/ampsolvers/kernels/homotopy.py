@@ -64,10 +64,10 @@ def _next_entry(c: Array, slope: Array, w: Array, lam: float, signed: bool, out:
     return best
 
 
-_ARGUMENTS = "f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], f8, f8, f8, boolean, i8"
+_ARGUMENTS = "f8[:, ::1], f8[:, ::1], f8[::1], f8[::1], f8, f8, f8, f8, boolean, i8, f8[:, ::1]"
 
 
-@kernel(f"Tuple((f8[::1], f8, i8))({_ARGUMENTS})", allocates=True)
+@kernel(f"Tuple((f8[::1], f8[:, ::1]))({_ARGUMENTS})", allocates=True)
 def follow(
     columns: Array,
     gram: Array,
@@ -75,14 +75,18 @@ def follow(
     w: Array,
     misfit: float,
     least_lambda: float,
+    rounding: float,
     least_misfit: float,
     signed: bool,
     max_steps: int,
-) -> tuple[Array, float, int]:
+    snapshots: Array,
+) -> tuple[Array, Array]:
     """Lower λ until it reaches `least_lambda` or ‖y − Φx‖² reaches `least_misfit`.
 
     c is Φᵀy and `misfit` is ‖y‖². `gram` is ΦᵀΦ, or empty to compute its rows as needed.
-    Returns x, the final λ and the number of steps.
+    No column enters or leaves below λ = `rounding`. Returns x, and a row of λ, ‖y − Φx‖² and the
+    number of active columns for the start and for each step. Each row of `snapshots` starts with
+    a λ, in falling order, and the rest of it gets x there.
     """
     n, most = len(columns), min(columns.shape)
     x, c = np.zeros(n), c.copy()
@@ -93,8 +97,7 @@ def follow(
     cos, sin = np.zeros(most + 1), np.zeros(most + 1)
     closed = np.zeros(n)  # infinite where a column may not enter
     lam, size, steps = max(((np.abs(c) if signed else c) / w).max(), 0.0), 0, 0
-    # Past this point, what is left of the correlations is rounding error.
-    end = max(least_lambda, 1e-11 * lam)
+    end, knots, taken = max(least_lambda, rounding), [(lam, misfit, 0.0)], 0
     while lam > end and misfit > least_misfit and steps < max_steps:
         steps += 1
         direction[:size] = pull[:size]
@@ -117,10 +120,16 @@ def follow(
         last = lam - fall <= max(stop, end)
         if last:
             fall = lam - min(stop, lam)
+        while taken < len(snapshots) and snapshots[taken, 0] >= lam - fall:
+            for k in range(size):
+                part = max(lam - snapshots[taken, 0], 0.0)
+                snapshots[taken, 1 + active[k]] = x[active[k]] + part * direction[k]
+            taken += 1
         for k in range(size):
             x[active[k]] += fall * direction[k]
         c -= fall * slope
         misfit, lam = misfit - energy * fall * (2 * lam - fall), lam - fall
+        knots.append((lam, misfit, float(size)))
         if last:
             break
         if leaves >= 0:
@@ -143,4 +152,4 @@ def follow(
             factor[size, size], pull[size] = math.sqrt(pivot), math.copysign(w[enters], c[enters])
             active[size], slot[size] = enters, size
             size += 1
-    return x, lam, steps
+    return x, np.array(knots)

@@ -8,7 +8,10 @@ from ampsolvers.component import Array
 from ampsolvers.kernels.compiling import helper, kernel
 
 V, RESIDUAL, G, DELTA = range(4)  # of `rows`
-NOISE, TARGET, MISFIT, WEAR, STALE, POWER, KEPT = range(7)  # of `books`; POWER is the squared unit
+# Of `books`. POWER is the squared unit, and FALL the last fall of Δ as a share of Δ + V.
+NOISE, TARGET, MISFIT, WEAR, STALE, POWER, KEPT, FALL = range(8)
+#: A noise level that falls by less than this in a sweep has come to rest.
+RESTING = 1e-3
 #: The least noise, in these units. It keeps 1/(Δ + V) finite in float32.
 LEAST_NOISE = 1e-24
 
@@ -37,11 +40,12 @@ def renewed(rows: Array, books: Array, guard: float, cooling: float) -> bool:
             scores, precisions = scores + g * g, precisions + h * (variance > 0)
             variances, squares = variances + variance, squares + residual * residual
         noise = books[k, NOISE] * max(min(scores / precisions, cooling), books[k, KEPT])
-        books[k, NOISE] = noise if noise > books[k, TARGET] else books[k, TARGET]
+        noise = noise if noise > books[k, TARGET] else books[k, TARGET]
+        level = noise + variances / rows.shape[2]
+        books[k, FALL], books[k, NOISE] = (books[k, NOISE] - noise) / level, noise
         for mu in range(rows.shape[2]):
             rows[k, DELTA, mu] = books[k, NOISE] + guard * abs(rows[k, V, mu])
         books[k, MISFIT] = squares / rows.shape[2] * books[k, POWER]
-        level = books[k, NOISE] + variances / rows.shape[2]
         # Rounding errors add up like a random walk whose steps follow the level.
         books[k, WEAR] += level * level
         books[k, STALE] = books[k, WEAR] * guard**2 > (0.03 * level) ** 2

@@ -180,6 +180,8 @@ def _must_stop(belief: Array, closing: Any) -> int:
     if not len(memory):
         return 0
     stale = renewal.renewed(rows, books, guard, cooling)
+    for k in range(len(memory)):
+        memory[k, stopping.IN_FLUX] = books[k, renewal.FALL] > renewal.RESTING
     done = stopping.verdicts(before[MEAN], belief[MEAN], belief[VARIANCE], books[:, MISFIT], memory)
     return done + 2 * stale
 

@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from typing import ClassVar
 
 import numpy as np
@@ -20,6 +20,8 @@ class Prior(Component, ABC):
 
     #: All the mass is on `atoms()`, so success means exact recovery.
     discrete: ClassVar[bool] = False
+    #: Its `learnable` fields can fit a signal of any scale.
+    scalable: ClassVar[bool] = False
     #: The fields that `refit` can learn.
     learnable: ClassVar[tuple[str, ...]] = ()
 
@@ -46,6 +48,15 @@ class Prior(Component, ABC):
     def refit(self, r: Array, s: Array) -> dict[str, Array]:
         """One expectation-maximization update of the `learnable` fields, for each row of r."""
         raise NotImplementedError
+
+    @classmethod
+    def neutral(cls, density: float, power: float) -> dict[str, float]:
+        """Where to start learning each field, from rough guesses of P(x ≠ 0) and E x².
+
+        It sees no instance, whose fields may be the truth. Other fields start at their defaults.
+        """
+        defaults = {it.name: it.default for it in fields(cls) if it.default is not MISSING}
+        return defaults | {"rho": density}
 
     def moments(self) -> tuple[float, float]:
         """Mean and variance of x."""

@@ -12,6 +12,7 @@ class GaussBernoulli(Prior):
     """A share rho of the entries is Gaussian (the slab); the rest is zero."""
 
     name = "gauss-bernoulli"
+    scalable = True
     learnable = ("rho", "slab_mean", "slab_variance")
 
     rho: float
@@ -49,6 +50,10 @@ class GaussBernoulli(Prior):
     def moments(self) -> tuple[float, float]:
         mean = self.rho * self.slab_mean
         return mean, self.rho * self.slab_variance + mean * (self.slab_mean - mean)
+
+    @classmethod
+    def neutral(cls, density: float, power: float) -> dict[str, float]:
+        return super().neutral(density, power) | {"slab_variance": power / density}
 
     def refit(self, r: Array, s: Array) -> dict[str, Array]:
         """Vila and Schniter's updates (IEEE Trans. Signal Process. 61, 2013), for one slab."""

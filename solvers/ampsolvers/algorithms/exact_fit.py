@@ -1,0 +1,140 @@
+"""Least squares on an estimate's support. If that leaves no residual, the signal is found."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ampsolvers.component import Array
+from ampsolvers.matrix import Matrix
+from ampsolvers.result import Result, Status
+
+#: A residual this small beside the terms that make up y is rounding error.
+ROUNDING = 2e-13
+#: A term this small beside y is tried as zero.
+FAINT = 1e-9
+#: An entry at least this likely to be non-zero gets its chance in the fit.
+PLAUSIBLE = 1e-3
+#: A column that keeps less than this share of its norm outside a span lies in it.
+IN_SPAN = 1e-7
+
+
+class LeastSquares:
+    """Fits on some columns of Φ. Those that depend on the others are left out of `support`."""
+
+    def __init__(self, phi: Matrix, support: Array) -> None:
+        from scipy.linalg import lapack  # slow to import
+
+        columns, norms = phi.pick(support), np.sqrt(phi.column_norms[support])
+        gram = columns @ columns.T / np.outer(norms, norms)
+        factor, order, rank, _ = lapack.dpstrf(gram, tol=IN_SPAN**2 * 10)
+        kept = order[:rank] - 1
+        self.support, self.norms = support[kept], norms[kept]
+        self._columns, self._kept = columns, kept
+        self._factor = np.asfortranarray(factor[:rank, :rank])
+
+    def _solve(self, right: Array) -> Array:
+        from scipy.linalg import cho_solve
+
+        scaled = cho_solve((self._factor, False), (right.T / self.norms).T, check_finite=False)
+        return np.asarray((scaled.T / self.norms).T)
+
+    def fit(self, y: Array) -> tuple[Array, Array]:
+        """The coefficients and the residual. Refining wins back what the Gram matrix loses."""
+        coefficients, residual = np.zeros(len(self._columns)), y
+        for _ in range(3):
+            coefficients[self._kept] += self._solve((self._columns @ residual)[self._kept])
+            residual = y - coefficients @ self._columns
+        return coefficients[self._kept], residual
+
+    def express(self, columns: Array) -> Array:
+        """The coefficients, (support, columns), that come nearest to other columns."""
+        return self._solve((self._columns @ columns.T)[self._kept])
+
+    def distances(self, columns: Array) -> Array:
+        """Each column's squared distance from the span."""
+        outside = columns - self.express(columns).T @ self._columns[self._kept]
+        return np.asarray(np.vecdot(outside, outside))
+
+    def variances(self) -> Array:
+        """Of the coefficients, for noise of variance 1."""
+        return np.asarray(np.diag(self._solve(np.eye(self.support.size))))
+
+
+@dataclass(frozen=True)
+class Refit:
+    mean: Array
+    residual: Array
+    #: It leaves only rounding error, with fewer entries than there are measurements.
+    exact: bool
+    squares: LeastSquares
+
+
+def refit(phi: Matrix, y: Array, guess: Result) -> Refit | None:
+    """On the largest plausible entries of `guess`."""
+    size = np.abs(guess.mean) * np.sqrt(phi.column_norms) * (guess.inclusion > PLAUSIBLE)
+    support = np.argsort(-size, kind="stable")[: min(np.count_nonzero(size), phi.m - 1)]
+    if not support.size:
+        return None
+    found = _on(phi, y, support)
+    terms = np.abs(found.mean) * np.sqrt(phi.column_norms)
+    strong = np.flatnonzero(terms > FAINT * np.linalg.norm(y))
+    if found.exact and 0 < strong.size < found.squares.support.size:
+        pruned = _on(phi, y, strong)
+        return pruned if pruned.exact else found
+    return found
+
+
+def _on(phi: Matrix, y: Array, support: Array) -> Refit:
+    squares, mean = LeastSquares(phi, support), np.zeros(phi.n)
+    mean[squares.support], residual = squares.fit(y)
+    scale = np.linalg.norm(y) + np.linalg.norm(mean[squares.support] * squares.norms)
+    exact = bool(np.linalg.norm(residual) <= ROUNDING * scale)
+    return Refit(mean=mean, residual=residual, exact=exact, squares=squares)
+
+
+def certified(phi: Matrix, found: Refit, guess: Result) -> tuple[Result, bool]:
+    """An exact fit as a result, and whether no other support of its size is as good.
+
+    A column in the span of the support can take the place of one in it. The variance then covers
+    that exchange. An empty column could hold anything, so it gets the signal's mean square.
+    """
+    support, norms = found.squares.support, np.sqrt(phi.column_norms)
+    # Only a column in the span is orthogonal to a random vector that is orthogonal to the span.
+    probe = found.squares.fit(np.random.default_rng(0).standard_normal(phi.m))[1]
+    overlap = np.abs(phi.adjoint(probe[None])[0])
+    near = (overlap <= 1e3 * max(phi.epsilon, IN_SPAN**1.5) * norms) & (norms > 0)
+    near[support] = False
+    others = np.flatnonzero(near)
+    columns = phi.pick(others)
+    spanned = found.squares.distances(columns) <= (IN_SPAN * norms[others]) ** 2
+    others, exchange = others[spanned], found.squares.express(columns[spanned])
+
+    variance = np.full(phi.n, np.mean(found.residual**2) / phi.column_power)
+    variance[norms == 0] = np.mean(found.mean**2)
+    if others.size:
+        involved = np.abs(exchange) * norms[support, None] > 1e3 * IN_SPAN * norms[others]
+        # How far each such column's entry must move to take some entry of the support to zero.
+        moves = np.abs(found.mean[support, None] / np.where(involved, exchange, 1e-300))
+        variance[others] = np.where(involved, moves, np.inf).min(0) ** 2 / 4
+        variance[support] += exchange**2 @ variance[others]
+    result = replace(
+        guess,
+        mean=found.mean,
+        variance=variance,
+        inclusion=1.0 * (found.mean != 0),
+        status=Status.CONVERGED,
+        misfit=float(np.mean(found.residual**2)),
+        learned=statistics(found.mean, float(np.mean(found.residual**2))),
+    )
+    return result, not others.size
+
+
+def statistics(x: Array, delta: float) -> dict[str, float]:
+    """What a solver that learns a Gauss-Bernoulli prior would report of a sparse estimate."""
+    slab = x[x != 0] if x.any() else np.zeros(1)
+    return {
+        "rho": np.count_nonzero(x) / x.size,
+        "slab_mean": float(slab.mean()),
+        "slab_variance": float(slab.var()),
+        "delta": delta,
+    }
