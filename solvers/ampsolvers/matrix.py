@@ -159,6 +159,12 @@ class Matrix(ABC):
             )
         return Factors(Operator(expand, reduce), roots**2, Operator(short.adjoint, short.forward))
 
+    @cached_property
+    def free_rows(self) -> int:
+        """M, or one less if the columns are centered, which makes any row follow from the rest."""
+        centered = self.m * self.column_means**2 <= (100 * self.epsilon) ** 2 * self.column_norms
+        return self.m - bool(centered.all())
+
     def unexplained(self, y: Array) -> tuple[Array, Array]:
         """For each row of y: its squared norm outside Φ's range, and how many measurements count.
 
@@ -170,7 +176,7 @@ class Matrix(ABC):
         outside = y - left.forward(left.adjoint(y))
         size = np.vecdot(outside, outside)
         obeys = (size <= 1e-12 * np.vecdot(y, y)) & (spectrum.size < self.n)
-        return np.where(obeys, 0, size), np.where(obeys, spectrum.size, self.m)
+        return np.where(obeys, 0, size), np.where(obeys, spectrum.size, self.free_rows)
 
     @property
     def stored(self) -> "Matrix":

@@ -54,6 +54,8 @@ class Standardized(Matrix):
 
     @cached_property
     def stored(self) -> Matrix:
+        if np.abs(self.gains - 1).max() < 1e-12:  # so that one factorization serves both
+            return self.original.stored
         if isinstance(self.original, Sparse):
             return Sparse(self.original.csc @ scipy.sparse.diags_array(self.gains))
         return Dense(self.transposed().T)

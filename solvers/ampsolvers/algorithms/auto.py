@@ -8,10 +8,11 @@ import numpy as np
 from ampsolvers.algorithms.base import Solver
 from ampsolvers.algorithms.centered_amp import CenteredAMP
 from ampsolvers.algorithms.contest import Contest
+from ampsolvers.algorithms.evidence import may_be_stuck
 from ampsolvers.algorithms.gamp import GAMP
-from ampsolvers.algorithms.ridge import ridge
+from ampsolvers.algorithms.ridge import INVERSE, ridge
 from ampsolvers.algorithms.swamp import SwAMP
-from ampsolvers.algorithms.validated_l1 import l1_estimates, validated_lasso
+from ampsolvers.algorithms.validated_l1 import interpolants, validated_lasso
 from ampsolvers.algorithms.vamp import VAMP
 from ampsolvers.algorithms.verifying import NEGLIGIBLE, verified
 from ampsolvers.component import Array
@@ -22,6 +23,10 @@ from ampsolvers.standardized import Standardized
 
 #: A sparse matrix is made dense only if factorizing it takes at most this many operations.
 MOST_DENSE_WORK = 1e10
+#: Up to this M²N, the path of basis pursuit costs no more than a few runs of AMP.
+CHEAP_PATH = 2e8
+#: An estimate that predicts all but this share of y has recovered the signal.
+RECOVERED = 1e-4
 
 #: Gives some estimates for each cell of a problem. They are computed only as they are asked for.
 Rung: TypeAlias = Callable[[Problem], Iterable[Iterable[Result]]]
@@ -47,17 +52,18 @@ class Auto(Solver):
 
     def run(self, problem: Problem) -> list[Result]:
         if not (problem.prior.scalable and problem.learn >= {"rho", "slab_mean"}):
-            return self._contest(problem, self._ladder(problem))
+            return self._contest(problem)
         phi = Standardized(problem.matrix)
         monitors = [partial(_watch, monitor, phi.gains) for monitor in problem.monitors]
         problem = replace(problem, matrix=phi, monitors=monitors)
-        results = self._contest(problem, self._ladder(problem, any_units=True))
+        results = self._contest(problem)
         return [_in_own_units(result, phi) for result in results]
 
     def workspace(self, m: int, n: int) -> float:
         return 2 * VAMP().workspace(m, n)
 
-    def _contest(self, problem: Problem, ladder: list[Rung]) -> list[Result]:
+    def _contest(self, problem: Problem) -> list[Result]:
+        ladder = self._ladder(problem)
         contests = [Contest(problem.take(np.array([cell]))) for cell in range(len(problem))]
         for rung, fresh in zip(ladder, problem.reseeded(len(ladder)), strict=True):
             going = np.flatnonzero([contest.winner is None for contest in contests])
@@ -67,7 +73,7 @@ class Auto(Solver):
                 contests[cell].enter(results)
         return [contest.outcome() for contest in contests]
 
-    def _ladder(self, problem: Problem, *, any_units: bool = False) -> list[Rung]:
+    def _ladder(self, problem: Problem) -> list[Rung]:
         """The matrix decides only which solver is cheap enough to go first."""
         phi, linear = problem.matrix, problem.channel.linear
         centered = partial(_centered, CenteredAMP(max_iter=self.max_iter, tol=self.tol))
@@ -75,18 +81,19 @@ class Auto(Solver):
             partial(_passing, replace(solver, max_iter=self.max_iter, tol=self.tol))
             for solver in (GAMP(), GAMP(adaptive=True), SwAMP(), VAMP())
         )
-        dense: list[Rung] = [vamp, _ridge, _l1] if linear else [vamp]
-        last: list[Rung] = [_by_range] if linear and any_units else []
+        dense: list[Rung] = [vamp, _l1] if linear else [vamp]
+        last: list[Rung] = [_regressions] if linear else []
+        doubted = partial(_doubted, swamp) if linear else swamp
         ladder: list[Rung]
         if phi.is_sparser_than(SPARSE_DENSITY):
             affordable = min(phi.m, phi.n) * phi.m * phi.n <= MOST_DENSE_WORK
             ladder = [swamp, *dense, damped, *last] if affordable else [swamp, damped]
         elif not _is_even(phi):
-            ladder = [gamp, *dense, swamp, *last]
+            ladder = [gamp, *dense, doubted, *last]
         elif _is_uncorrelated(phi):
-            ladder = [centered if linear else gamp, *dense, swamp, *last]
+            ladder = [centered if linear else gamp, *dense, doubted, *last]
         else:
-            ladder = [*dense, swamp, *last]
+            ladder = [*dense, doubted, *last]
         return ladder if self.tol else ladder[:1]
 
 
@@ -95,9 +102,22 @@ def _passing(solver: Solver, problem: Problem) -> list[list[Result]]:
     return [[result] for result in verified(problem, solver.run(problem), solver.name)]
 
 
-def _centered(solver: CenteredAMP, problem: Problem) -> list[list[Result]]:
+def _doubted(rung: Rung, problem: Problem) -> Iterator[list[Result]]:
+    """SwAMP's leave-one-out error fails on correlated columns, so only a recovery counts."""
+    for y, (result,) in zip(problem.y, rung(problem), strict=True):
+        recovered = result.misfit < RECOVERED * np.mean(y * y)
+        yield [result if recovered else replace(result, misfit=np.inf)]
+
+
+def _centered(solver: CenteredAMP, problem: Problem) -> Iterator[list[Result]]:
+    """Where AMP may be stuck, basis pursuit gets the first word if it is cheap."""
+    phi = problem.matrix
     results = [_with_mean(problem, cell, it) for cell, it in enumerate(solver.run(problem))]
-    return [[result] for result in verified(problem, results, solver.name)]
+    for y, result in zip(problem.y, verified(problem, results, solver.name), strict=True):
+        assert result.cavity is not None
+        cheap = problem.learn and phi.m**2 * phi.n <= CHEAP_PATH
+        doubt = cheap and may_be_stuck(phi, y, result.mean, result.cavity)
+        yield [next(interpolants(phi, y)), result] if doubt else [result]
 
 
 def _with_mean(problem: Problem, cell: int, result: Result) -> Result:
@@ -113,22 +133,24 @@ def _with_mean(problem: Problem, cell: int, result: Result) -> Result:
     return replace(result, mean=result.mean + covariance * surprise / variance)
 
 
-def _ridge(problem: Problem) -> Iterator[list[Result]]:
-    return ([ridge(problem.matrix.stored, y)] for y in problem.y)
-
-
 def _l1(problem: Problem) -> Iterator[Iterator[Result]]:
-    return (l1_estimates(problem.matrix.stored, y) for y in problem.y)
+    return (interpolants(problem.matrix.stored, y) for y in problem.y)
 
 
-def _by_range(problem: Problem) -> Iterator[list[Result]]:
-    """Ridge and the LASSO on columns of one range, since one norm favours rare features."""
-    columns = problem.matrix.transposed()
+def _regressions(problem: Problem) -> Iterator[list[Result]]:
+    """Ridge and the LASSO, on columns of one norm or of one range: whichever suits ridge better.
+
+    One norm gives rare features the largest effects, which real tables seldom bear out.
+    """
+    phi = problem.matrix.stored
+    columns = phi.transposed()
     ranges = columns.max(1, initial=0) - columns.min(1, initial=0)
     del columns
-    phi = Standardized(problem.matrix.stored, sizes=ranges**2)
+    scalings = Standardized(phi), Standardized(phi, sizes=ranges**2)
     for y in problem.y:
-        yield [_in_own_units(fit(phi.stored, y), phi) for fit in (ridge, validated_lasso)]
+        fits = [(ridge(scaled.stored, y), scaled) for scaled in scalings]
+        best, scaled = min(fits, key=lambda fit: (fit[0].solver != INVERSE, fit[0].misfit))
+        yield [_in_own_units(it, scaled) for it in (best, validated_lasso(scaled.stored, y))]
 
 
 def _in_own_units(result: Result, phi: Standardized) -> Result:

@@ -23,7 +23,7 @@ class CenteredAMP(AMP):
 
     def residual(self, problem: Problem, fit: Array) -> Array:
         residual = problem.y - fit
-        return np.asarray(residual - residual.mean(1, keepdims=True))
+        return np.asarray(residual - residual.sum(1, keepdims=True) / residual.shape[1])
 
     def columns(self, problem: Problem) -> ColumnPower:
         return problem.matrix.measured_when_centered

@@ -16,7 +16,7 @@ from ampsolvers.result import Result, Status
 NOISE_LIMITED = 5.0
 #: An invertible system is taken as noiseless unless an estimate with at most this share of
 #: non-zero entries has at most this share of the inverse's leave-one-out error.
-FEWER_ENTRIES, LESS_ERROR = 0.8, 0.1
+FEWER_ENTRIES, LESS_ERROR = 0.8, 0.02
 
 
 @dataclass

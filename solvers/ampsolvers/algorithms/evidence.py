@@ -9,8 +9,15 @@ from ampsolvers.matrix import Matrix
 from ampsolvers.result import Result
 from ampsolvers.theory.l1 import minimax_tau
 
-#: Standard errors by which ℓ1 must lose to an estimate for that estimate to stand.
-CLEAR_LOSS = 3.0
+#: Standard errors by which ℓ1's first step must win or lose. Its gains and losses compound, so
+#: the margin falls to nothing over this many steps.
+CLEAR_LOSS, L1_STEPS = 3.5, 10
+#: AMP's residual shows noise if that makes up this share of its leave-one-out error.
+NOISE_SHARE = 0.35
+#: AMP does not get stuck with less than this share of y left to predict.
+WELL_PREDICTED = 0.03
+#: Within this of α = 1, ℓ1 gains or loses too little in a step for the test to tell.
+NEARLY_SQUARE = 0.1
 #: How far a leave-one-out error is trusted, in standard errors of its logarithm. Each solver
 #: approximates its own, and tuned its parameters on the same rows.
 DOUBT = 3.0
@@ -27,23 +34,36 @@ def leave_one_out(residual: Array | float, spare: Array | float, rows: int) -> A
     return np.asarray(rows * residual / spare**2 * (1 + 2 / spare))
 
 
-def withstands_l1(phi: Matrix, y: Array, mean: Array, cavity: Array) -> bool:
-    """Does one step of soft-threshold AMP, taken from this estimate, clearly predict y worse?
+def may_be_stuck(phi: Matrix, y: Array, mean: Array, cavity: Array) -> bool:
+    """Does AMP's estimate fit y closely, yet predict it badly? It then underrates its own error."""
+    if np.var(cavity) < WELL_PREDICTED * np.var(y):
+        return False
+    return bool(np.var(y - phi.exact(mean[None])[0]) < NOISE_SHARE**2 * np.var(cavity))
 
-    On i.i.d. entries, that step lowers the leave-one-out error from any level whenever basis
+
+def withstands_l1(phi: Matrix, y: Array, mean: Array, cavity: Array) -> bool:
+    """Does soft-threshold AMP, started from this estimate, predict y worse?
+
+    On i.i.d. entries, each step lowers the leave-one-out error from any level whenever basis
     pursuit would recover the signal (Donoho, Maleki and Montanari, 2009). If it raises the error,
     what is left of y is noise, or out of ℓ1's reach too. `cavity` holds the leave-one-out
     residuals of `mean`. Column means are left out, as in `CenteredAMP`.
     """
     columns, z = phi.measured_when_centered, cavity - cavity.mean()
-    if phi.m > 0.9 * phi.n and np.var(y - phi.exact(mean[None])[0]) < np.var(z) / 4:
-        return False  # both nearly invert Φ, so a few weak modes decide both errors, by chance
-    r = mean + phi.adjoint(z[None])[0] / columns.power
-    threshold = minimax_tau(phi.m / phi.n) * np.sqrt(np.mean(z * z) / columns.power)
-    x = r - np.clip(r, -threshold, threshold)
-    rival = y - phi.exact(x[None])[0] + z * np.count_nonzero(x) / phi.m
-    loss = (rival - rival.mean()) ** 2 - z * z
-    return bool(loss.mean() > CLEAR_LOSS * loss.std() / np.sqrt(phi.m))
+    if abs(phi.m - phi.n) < NEARLY_SQUARE * phi.n:
+        return False
+    x, rival, tau = mean, z, minimax_tau(phi.m / phi.n)
+    last_margin = CLEAR_LOSS if may_be_stuck(phi, y, mean, cavity) else 0
+    for margin in np.linspace(CLEAR_LOSS, last_margin, L1_STEPS):
+        r = x + phi.adjoint(rival[None])[0] / columns.power
+        threshold = tau * np.sqrt(rival @ rival / phi.m / columns.power)
+        x = r - np.clip(r, -threshold, threshold)
+        rival = y - phi.exact(x[None])[0] + rival * np.count_nonzero(x) / phi.m
+        rival -= rival.mean()
+        loss = rival**2 - z**2
+        if abs(loss.mean()) > margin * loss.std() / np.sqrt(phi.m):
+            return bool(loss.mean() > 0)
+    return False
 
 
 def average(results: list[Result], rows: int, noise: float) -> Result:

@@ -16,6 +16,7 @@ FAINT = 1e-9
 PLAUSIBLE = 1e-3
 #: A column that keeps less than this share of its norm outside a span lies in it.
 IN_SPAN = 1e-7
+REFINEMENTS = 4
 
 
 class LeastSquares:
@@ -41,9 +42,14 @@ class LeastSquares:
     def fit(self, y: Array) -> tuple[Array, Array]:
         """The coefficients and the residual. Refining wins back what the Gram matrix loses."""
         coefficients, residual = np.zeros(len(self._columns)), y
-        for _ in range(3):
-            coefficients[self._kept] += self._solve((self._columns @ residual)[self._kept])
+        for _ in range(REFINEMENTS):
+            change = self._solve((self._columns @ residual)[self._kept])
+            coefficients[self._kept] += change
             residual = y - coefficients @ self._columns
+            if residual @ residual <= (ROUNDING / 100) ** 2 * (y @ y) or (
+                np.linalg.norm(change * self.norms) <= ROUNDING * np.linalg.norm(y)
+            ):
+                break
         return coefficients[self._kept], residual
 
     def express(self, columns: Array) -> Array:
@@ -71,8 +77,9 @@ class Refit:
 
 def refit(phi: Matrix, y: Array, guess: Result) -> Refit | None:
     """On the largest plausible entries of `guess`."""
-    size = np.abs(guess.mean) * np.sqrt(phi.column_norms) * (guess.inclusion > PLAUSIBLE)
-    support = np.argsort(-size, kind="stable")[: min(np.count_nonzero(size), phi.m - 1)]
+    least = PLAUSIBLE if guess.cavity is None else 0.5  # AMP comes here only when it is sure
+    size = np.abs(guess.mean) * np.sqrt(phi.column_norms) * (guess.inclusion > least)
+    support = np.argsort(-size, kind="stable")[: min(np.count_nonzero(size), phi.free_rows - 1)]
     if not support.size:
         return None
     found = _on(phi, y, support)
@@ -105,18 +112,16 @@ def certified(phi: Matrix, found: Refit, guess: Result) -> tuple[Result, bool]:
     near = (overlap <= 1e3 * max(phi.epsilon, IN_SPAN**1.5) * norms) & (norms > 0)
     near[support] = False
     others = np.flatnonzero(near)
-    columns = phi.pick(others)
-    spanned = found.squares.distances(columns) <= (IN_SPAN * norms[others]) ** 2
-    others, exchange = others[spanned], found.squares.express(columns[spanned])
+    if others.size:
+        distances = found.squares.distances(phi.pick(others))
+        others = others[distances <= (IN_SPAN * norms[others]) ** 2]
 
     variance = np.full(phi.n, np.mean(found.residual**2) / phi.column_power)
     variance[norms == 0] = np.mean(found.mean**2)
     if others.size:
-        involved = np.abs(exchange) * norms[support, None] > 1e3 * IN_SPAN * norms[others]
-        # How far each such column's entry must move to take some entry of the support to zero.
-        moves = np.abs(found.mean[support, None] / np.where(involved, exchange, 1e-300))
-        variance[others] = np.where(involved, moves, np.inf).min(0) ** 2 / 4
-        variance[support] += exchange**2 @ variance[others]
+        typical = np.mean((found.mean * norms)[support] ** 2)  # of a term of y
+        variance[others] = typical / norms[others] ** 2 / 2
+        variance[support] += found.squares.express(phi.pick(others)) ** 2 @ variance[others]
     result = replace(
         guess,
         mean=found.mean,
@@ -133,7 +138,7 @@ def statistics(x: Array, delta: float) -> dict[str, float]:
     """What a solver that learns a Gauss-Bernoulli prior would report of a sparse estimate."""
     slab = x[x != 0] if x.any() else np.zeros(1)
     return {
-        "rho": np.count_nonzero(x) / x.size,
+        "rho": float(np.count_nonzero(x) / x.size),
         "slab_mean": float(slab.mean()),
         "slab_variance": float(slab.var()),
         "delta": delta,

@@ -15,66 +15,68 @@ from ampsolvers.result import Result, Status
 #: Reweighted passes after the first. Most of the gain comes from the first two.
 ROUNDS = 3
 #: The folds and the penalties of cross-validation.
-FOLDS, GRID = 5, 40
+FOLDS, GRID = 8, 40
+#: Refits that predict this many times worse than the whole fit should have lost the signal for
+#: want of rows, and say nothing of that fit, provided that it predicts all but a hundredth of y.
+ROWS_MISSED = 10.0
 #: The path updates its residual by differences, which resolve this share of ‖y‖².
 RESOLUTION = 1e-14
 
 
-def l1_estimates(phi: Matrix, y: Array) -> Iterator[Result]:
-    """Basis pursuit, `validated_lasso`, and reweighted basis pursuits, each when asked for.
+def interpolants(phi: Matrix, y: Array) -> Iterator[Result]:
+    """Basis pursuit, then reweighted ones (Candès, Wakin and Boyd, 2008), each when asked for.
 
-    All but the second interpolate, so they have no leave-one-out error and count only if they
-    prove sparse.
+    They have no leave-one-out error, and count only if they prove sparse.
     """
-    path = _path(phi, y)
-    end, knots = path.follow(np.ones(phi.n))
-    yield _point(end, "basis-pursuit", path.steps)
-    yield _best_knot(path, knots)
-    for _ in range(ROUNDS if phi.factors.spectrum.size < phi.n else 0):
-        end = path.follow(reweigh(end, power=1.0, smoothing=0.1))[0]
-        yield _point(end, "lp", path.steps)
-
-
-def validated_lasso(phi: Matrix, y: Array) -> Result:
-    """The LASSO of least leave-one-out error on its whole path."""
-    path = _path(phi, y)
-    return _best_knot(path, path.follow(np.ones(phi.n))[1])
+    path, weights = _path(phi, y), np.ones(phi.n)
+    underdetermined = phi.m < phi.n
+    for name in ["basis-pursuit"] + ["lp"] * ROUNDS * underdetermined:
+        x = path.follow(weights)[0]
+        yield _point(x, name, path.steps)
+        weights = reweigh(x, power=1.0, smoothing=0.1)
 
 
 def _path(phi: Matrix, y: Array) -> Path:
     return Path(phi, phi.transposed(), y, signed=True, max_steps=50 * min(phi.m, phi.n))
 
 
-def _best_knot(path: Path, knots: Array) -> Result:
-    """Its degrees of freedom are its non-zero entries (Zou, Hastie and Tibshirani, 2007)."""
-    phi, y = path.phi, path.y
-    rows = int(phi.unexplained(y[None])[1][0])
-    penalty, residual, active = knots[knots[:, 2] < rows].T
-    errors = leave_one_out(np.maximum(residual, RESOLUTION * (y @ y)), rows - active, rows)
-    least = penalty[np.argmin(errors * np.exp(np.sqrt(2 * active) / (rows - active)))]
-    chosen = _cross_validated(path, penalty[0], least) if 0 < least < penalty[0] else least
-    x = path.follow(np.ones(phi.n), penalty=chosen)[0]
-    left = max(np.sum((y - x @ path.columns) ** 2), RESOLUTION * (y @ y))
-    error = leave_one_out(left, max(rows - int(np.count_nonzero(x)), 1), rows)
-    return _lasso(path, x, float(error), rows)
+def validated_lasso(phi: Matrix, y: Array) -> Result:
+    """Generalized cross-validation proposes a penalty, and refits without some rows correct it.
 
-
-def _cross_validated(path: Path, most: float, least: float) -> float:
-    """The penalty in this range that best predicts held-out rows.
-
-    The generalized error takes all rows as alike, so it rewards a column that fits one row alone.
-    It errs only toward small penalties, and refitting without those rows shows by how much.
+    The first takes all rows as alike, with a degree of freedom for each non-zero entry (Zou, Hastie
+    and Tibshirani, 2007). So it rewards a column that fits one row alone, and errs only toward
+    small penalties.
     """
-    phi, y = path.phi, path.y
-    penalties, errors = np.geomspace(most, least, GRID), np.zeros(GRID)
-    for fold in range(min(FOLDS, phi.m)):
-        seen = np.arange(phi.m) % FOLDS != fold
+    path = _path(phi, y)
+    knots = path.follow(np.ones(phi.n))[1]
+    rows = int(phi.unexplained(y[None])[1][0])
+    penalty, residual, active = knots[knots[:, 2] <= rows - np.sqrt(rows)].T
+    errors = leave_one_out(np.maximum(residual, RESOLUTION * (y @ y)), rows - active, rows)
+    # The least of many errors is partly luck: add one standard error.
+    errors *= np.exp(np.sqrt(2 * active) / (rows - active))
+    best = int(np.argmin(errors))
+    if 0 < penalty[best] < penalty[0]:
+        x, error = _cross_validated(path, np.geomspace(penalty[0], penalty[best], GRID))
+        if error < ROWS_MISSED * errors[best] or errors[best] > np.mean(y * y) / ROWS_MISSED**2:
+            return _lasso(path, x, error, rows)
+    x = path.follow(np.ones(phi.n), penalty=penalty[best])[0]
+    return _lasso(path, x, float(errors[best]), rows)
+
+
+def _cross_validated(path: Path, penalties: Array) -> tuple[Array, float]:
+    """At the penalty that best predicts held-out rows: the folds' mean estimate, and that error."""
+    phi, y, folds = path.phi, path.y, min(FOLDS, path.phi.m)
+    errors, total = np.zeros(penalties.size), np.zeros((penalties.size, phi.n))
+    for fold in range(folds):
+        seen = np.arange(phi.m) % folds != fold
+        estimates = np.zeros_like(total)
         if path.columns[:, seen].any():
-            estimates = _path(Dense(path.columns[:, seen].T), y[seen]).at(
-                penalties * np.sqrt(seen.mean())
-            )
-            errors += np.sum((y[~seen] - estimates @ path.columns[:, ~seen]) ** 2, 1)
-    return float(penalties[np.argmin(errors)])
+            part = _path(Dense(path.columns[:, seen].T), y[seen])
+            estimates = part.at(penalties * np.sqrt(seen.mean()))  # the noise in Φᵀy scales so
+        errors += np.sum((y[~seen] - estimates @ path.columns[:, ~seen]) ** 2, 1)
+        total += estimates
+    best = np.argmin(errors)
+    return total[best] / folds, float(errors[best] / phi.m)
 
 
 def _point(x: Array, name: str, steps: int) -> Result:
@@ -92,7 +94,7 @@ def _point(x: Array, name: str, steps: int) -> Result:
 
 def _lasso(path: Path, x: Array, error: float, rows: int) -> Result:
     """Its variance is that of least squares on the support, and of columns that might join it."""
-    phi, support = path.phi, np.flatnonzero(x)
+    phi, support = path.phi, np.argsort(-np.abs(x))[: min(int(np.count_nonzero(x)), rows - 1)]
     delta = error * max(1 - support.size / rows, 1 / rows)  # as in AMP
     variance = np.full(phi.n, error / rows / phi.row_power)
     if support.size:

@@ -35,6 +35,14 @@ class GaussBernoulli(Prior):
         mean = inclusion * slab
         return mean, inclusion * (gain * s) + odds * mean * mean
 
+    def inclusion(self, r: Array, s: Array) -> Array:
+        total = self.slab_variance + s
+        exponent = (r - self.slab_mean) ** 2 * (0.5 / total) - r * r * (0.5 / s)
+        odds = np.exp(np.minimum(np.maximum(exponent, -200.0), 200.0)) * (
+            (1 / self.rho - 1) * np.sqrt(total / s)
+        )
+        return np.asarray(1 / (1 + odds))
+
     def log_evidence(self, r: Array, s: Array) -> Array:
         slab = np.log(self.rho) + log_normal(r - self.slab_mean, self.slab_variance + s)
         with np.errstate(divide="ignore"):
@@ -62,7 +70,7 @@ class GaussBernoulli(Prior):
         gain = self.slab_variance / (self.slab_variance + s)
         shift = gain * (r - self.slab_mean)
         return {
-            "rho": np.clip(count / r.shape[-1], 0.5 / r.shape[-1], 1),
-            "slab_mean": self.slab_mean + (inclusion * shift).sum(-1, keepdims=True) / count,
-            "slab_variance": (inclusion * (shift**2 + gain * s)).sum(-1, keepdims=True) / count,
+            "rho": np.minimum(np.maximum(count, 0.5) / r.shape[-1], 1),
+            "slab_mean": self.slab_mean + np.vecdot(inclusion, shift)[..., None] / count,
+            "slab_variance": np.vecdot(inclusion, shift**2 + gain * s)[..., None] / count,
         }
