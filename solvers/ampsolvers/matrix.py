@@ -159,6 +159,11 @@ class Matrix(ABC):
             )
         return Factors(Operator(expand, reduce), roots**2, Operator(short.adjoint, short.forward))
 
+    @property
+    def is_factorized(self) -> bool:
+        """Have `factors` been paid for?"""
+        return "factors" in vars(self)
+
     @cached_property
     def free_rows(self) -> int:
         """M, or one less if the columns are centered, which makes any row follow from the rest."""

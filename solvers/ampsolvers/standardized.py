@@ -59,3 +59,7 @@ class Standardized(Matrix):
         if isinstance(self.original, Sparse):
             return Sparse(self.original.csc @ scipy.sparse.diags_array(self.gains))
         return Dense(self.transposed().T)
+
+    @property
+    def is_factorized(self) -> bool:
+        return "stored" in vars(self) and self.stored.is_factorized

@@ -8,6 +8,7 @@ import numpy as np
 from ampsolvers.algorithms import evidence, exact_fit
 from ampsolvers.algorithms.ridge import INVERSE
 from ampsolvers.algorithms.verifying import NEGLIGIBLE
+from ampsolvers.matrix import SPARSE_DENSITY
 from ampsolvers.problem import Problem
 from ampsolvers.result import Result, Status
 
@@ -26,7 +27,8 @@ class Contest:
     - it fits y exactly, on a support that no other of its size can replace; or
     - it is AMP's, and a step of ℓ1 from it clearly raises the leave-one-out error; or
     - the model was given, and it converged down to that model's noise (or, on a non-linear
-      channel, to a fit that its variance explains).
+      channel, to a fit that its variance explains); or
+    - it converged, on a matrix too large for least squares to check it.
 
     Otherwise the sparsest exact fit is taken or, without one, the average of the estimates that
     converged, weighted by their leave-one-out errors.
@@ -70,6 +72,12 @@ class Contest:
         mean, cavity = result.mean, result.cavity
         # Least squares has nothing to add to an AMP that its noise stopped, and not its tolerance.
         if cavity is None or result.misfit <= 100 * negligible:
+            if not (phi.is_factorized or exact_fit.is_affordable(phi, result)):
+                return (
+                    result
+                    if converged and (cavity is not None or phi.is_sparser_than(SPARSE_DENSITY))
+                    else None
+                )
             if (found := exact_fit.refit(phi, y, result)) is None:
                 return None
             if found.exact:
@@ -97,13 +105,9 @@ class Contest:
             return settled[0]
         return evidence.average(settled, self.problem.matrix.m, self._evident_noise())
 
-    def _is_factorized(self) -> bool:
-        """A large sparse matrix never is."""
-        return "factors" in vars(self.problem.matrix.stored)
-
     def _rank(self) -> int:
         phi = self.problem.matrix
-        return phi.stored.factors.spectrum.size if self._is_factorized() else phi.m
+        return phi.stored.factors.spectrum.size if phi.is_factorized else phi.m
 
     def _evident_noise(self) -> float:
         """The noise that dependent rows reveal. Every estimate's error has it, whatever its x."""

@@ -75,6 +75,12 @@ class Refit:
     squares: LeastSquares
 
 
+def is_affordable(phi: Matrix, guess: Result) -> bool:
+    """Would `refit` take no more than about a second, and half a gigabyte?"""
+    count = float(np.count_nonzero(guess.inclusion > PLAUSIBLE))
+    return count**2 * phi.m <= 3e10 and count * phi.m <= 5e7
+
+
 def refit(phi: Matrix, y: Array, guess: Result) -> Refit | None:
     """On the largest plausible entries of `guess`."""
     least = PLAUSIBLE if guess.cavity is None else 0.5  # AMP comes here only when it is sure

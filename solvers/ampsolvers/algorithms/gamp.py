@@ -54,7 +54,9 @@ class GAMP(Iterative[GAMPState]):
         self.expect("theta", self.theta is None or 0 < self.theta <= 1, "in (0, 1]")
 
     def theory(self) -> Description | None:
-        return Description(theory=Theory.GAMP, stepwise=self.theta == 1 and not self.adaptive)
+        return Description(
+            theory=Theory.GAMP, stepwise=self.theta in (None, 1) and not self.adaptive
+        )
 
     def _theta(self, channel: Channel) -> float:
         return self.theta or (SIGN_BLIND_THETA if channel.sign_blind else 1.0)

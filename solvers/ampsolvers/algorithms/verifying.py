@@ -45,7 +45,7 @@ def contradiction(problem: Problem, results: list[Result]) -> Array:
         channel = with_fields(channel, {"delta": np.array(learned)})
     omega = phi.exact(np.array([result.mean for result in results]))
     V = np.vecdot([result.variance for result in results], phi.column_norms)[:, None] / phi.m
-    V = np.maximum(V + NEGLIGIBLE**2 * np.mean(omega**2, 1, keepdims=True), problem.least_variance)
+    V = V + NEGLIGIBLE**2 * np.mean(omega**2, 1, keepdims=True) + 1e-300
     with np.errstate(all="ignore"):
         g = channel.score(problem.y, omega, V)[0]
         return np.asarray(np.mean(g * g, 1) * (channel.delta + V)[:, 0])
