@@ -29,6 +29,11 @@ def around(features: Iterable[tuple[float, Array]]) -> tuple[Array, Array]:
     return panels(np.sort(edges))
 
 
+def edges_of(nodes: Array) -> Array:
+    """Panel edges as fine as a rule with these nodes, from which to build a finer one."""
+    return nodes[..., :: _NODES.size]
+
+
 def log_normal(x: Array | float, variance: Array | float) -> Array:
     """log N(x; 0, variance)."""
     density: Array = -0.5 * (x * x / variance + np.log(2 * np.pi * variance))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from ampsolvers.component import Array, Component
+from ampsolvers.description import MatrixDescription
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,18 @@ class Ensemble(Component, ABC):
     sparse: ClassVar[bool] = False
     #: All entries have the same variance.
     uniform: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "theory" not in vars(cls):
+            cls.theory = Ensemble.theory  # type: ignore[method-assign]
+
+    def theory(self) -> MatrixDescription | None:
+        """What the theory may assume of this matrix at N → ∞, if anything.
+
+        It is not inherited: a subclass changes what is drawn, and so must say this for itself.
+        """
+        return None
 
     @abstractmethod
     def draw(self, m: int, n: int, rng: np.random.Generator) -> Any:
@@ -25,7 +38,8 @@ class Ensemble(Component, ABC):
 
     def is_reference(self) -> bool:
         """Are the entries i.i.d. with mean zero, as the theory assumes?"""
-        return False
+        matrix = self.theory()
+        return matrix is not None and matrix.independent and matrix.gamma == 0
 
     def entries(self, m: int, n: int) -> float:
         """How many numbers the matrix stores."""
@@ -65,8 +79,10 @@ class Independent(Ensemble):
     def draw(self, m: int, n: int, rng: np.random.Generator) -> Array:
         return self.shift(self.standard(m, n, rng), overwrite=True)
 
-    def is_reference(self) -> bool:
-        return self.gamma == 0
+    def independent_entries(self) -> MatrixDescription:
+        """The `theory` of a subclass that defines only `standard`."""
+        per: Literal["row", "column"] = "row" if self.variance == "1/n" else "column"
+        return MatrixDescription(independent=True, gamma=self.gamma, per=per)
 
     def memory(self, m: int, n: int) -> float:
         return 8 * m * n

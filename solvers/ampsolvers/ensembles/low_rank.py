@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ampsolvers.component import Array
+from ampsolvers.description import MatrixDescription
 from ampsolvers.ensembles.base import Ensemble
 
 
@@ -24,6 +25,9 @@ class LowRank(Ensemble):
 
     def check(self, m: int, n: int) -> None:
         self.expect("eta", round(self.eta * n) >= 1, f"at least 1/n (n = {n})")
+
+    def theory(self) -> MatrixDescription | None:
+        return MatrixDescription(power=self.eta, gamma=self.eta**0.5 * self.gamma)
 
     def draw(self, m: int, n: int, rng: np.random.Generator) -> Array:
         # Multiplied in float64, so that the BLAS in use hardly ever changes a float32 digit.

@@ -5,6 +5,7 @@ import numpy as np
 import scipy.sparse
 
 from ampsolvers.component import Array, require
+from ampsolvers.description import MatrixDescription
 from ampsolvers.ensembles.base import Ensemble
 
 
@@ -31,6 +32,11 @@ class Pooling(Ensemble):
     def check(self, m: int, n: int) -> None:
         self.expect("pool_size", (self.pool_size or 0) <= n, f"at most n = {n}")
         self.expect("pools_per_item", (self.pools_per_item or 0) <= m, f"at most M = {m}")
+
+    def theory(self) -> MatrixDescription | None:
+        if self.pool_size:
+            return MatrixDescription(power=self.pool_size, per="row")
+        return MatrixDescription(power=self.pools_per_item or 0, per="column")
 
     def draw(self, m: int, n: int, rng: np.random.Generator) -> Any:
         if self.pool_size:

@@ -4,6 +4,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from ampsolvers.description import MatrixDescription
 from ampsolvers.ensembles.base import Ensemble
 
 
@@ -21,6 +22,10 @@ class SparseGaussian(Ensemble):
 
     def check(self, m: int, n: int) -> None:
         self.expect("density", self.entries(m, n) >= 20, f"at least 20/(MN) (M = {m}, N = {n})")
+
+    def theory(self) -> MatrixDescription | None:
+        """None holds: state evolution needs many entries in each row, and these may be few."""
+        return MatrixDescription()
 
     def draw(self, m: int, n: int, rng: np.random.Generator) -> Any:
         # Gaps between non-zeros are geometric, which costs nothing for the zeros.

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ampsolvers.component import Array, require
+from ampsolvers.description import MatrixDescription
 from ampsolvers.ensembles.base import Ensemble
 
 
@@ -46,6 +47,9 @@ class SpatiallyCoupled(Ensemble):
         lag = np.subtract.outer(np.arange(self.blocks), np.arange(self.blocks))
         profile = ((lag >= 0) & (lag <= self.window)) + self.coupling * (lag == -1)
         return np.asarray(profile / profile.mean(1, keepdims=True))
+
+    def theory(self) -> MatrixDescription | None:
+        return MatrixDescription(blocks=self)
 
     def draw(self, m: int, n: int, rng: np.random.Generator) -> Array:
         rows = np.rint(np.r_[0, np.cumsum(self.row_shares())] * m).astype(int)

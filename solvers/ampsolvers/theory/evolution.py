@@ -6,27 +6,33 @@ import numpy as np
 
 from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array, is_number, require
-from ampsolvers.ensembles.spatially_coupled import SpatiallyCoupled
 from ampsolvers.priors.base import Prior
 from ampsolvers.theory.scalar import mmse, output_terms
 
 #: An error below this share of the prior's variance counts as perfect recovery.
 PERFECT = 1e-18
+#: Only within about 1e-8 of a jump in α does a recursion need more steps than this to settle.
+_MOST_STEPS = 100_000
 
 
 def check_alpha(alpha: float) -> None:
     require(is_number(alpha) and alpha > 0, f"alpha must be a positive number, not {alpha!r}")
 
 
-def _iterate(
-    step: Callable[[Array], Array], error: Array, floor: float, steps: int | None
+def iterate(
+    step: Callable[[Array], Array],
+    error: Array,
+    floor: float,
+    steps: int | None,
+    *,
+    tolerance: float = 1e-9,
 ) -> Array:
-    """`steps` errors, or as many as it takes to settle."""
+    """`steps` errors, or as many as it takes for their relative change to fall to `tolerance`."""
     errors = []
-    for _ in range(100_000 if steps is None else steps):
+    for _ in range(_MOST_STEPS if steps is None else steps):
         old, error = error, step(np.maximum(error, floor))
         errors.append(error)
-        if steps is None and np.all((error <= floor) | (np.abs(error - old) <= 1e-9 * error)):
+        if steps is None and ((error <= floor) | (np.abs(error - old) <= tolerance * error)).all():
             break
     return np.array(errors)
 
@@ -38,11 +44,13 @@ def state_evolution(
     *,
     informed: bool = False,
     steps: int | None = None,
+    row_power: float = 1.0,
 ) -> Array:
     """The MSE of AMP or GAMP after step 1, 2, ..., for i.i.d. entries of mean 0 and variance 1/N.
 
     E' = mmse(1/(α E g²)), which on a linear channel is mmse((Δ + E)/α). It starts from the prior's
     variance or, if `informed`, next to the signal. By default it runs to its fixed point.
+    With `row_power`, the entries have that many times the variance.
     """
     check_alpha(alpha)
     variance, power = prior.moments()[1], prior.power()
@@ -50,49 +58,23 @@ def state_evolution(
     start = 1e-12 if informed else 1 - 1e-4 * channel.sign_blind
 
     def step(error: Array) -> Array:
-        return mmse(prior, 1 / (alpha * output_terms(channel, power, error)[0]))
+        return mmse(prior, 1 / (alpha * output_terms(channel, power, error, row_power)[0]))
 
-    return _iterate(step, np.array([start * variance]), PERFECT * power, steps).reshape(-1)
-
-
-def coupled_state_evolution(
-    prior: Prior,
-    channel: Channel,
-    alpha: float,
-    matrix: SpatiallyCoupled,
-    *,
-    steps: int | None = None,
-) -> Array:
-    """The MSE of GAMP in each block of the signal, (steps, blocks), on a coupled matrix."""
-    check_alpha(alpha)
-    profile, rows, power = matrix.profile(), alpha * matrix.row_shares(), prior.power()
-
-    def step(error: Array) -> Array:
-        fisher = output_terms(channel, power, profile @ error / matrix.blocks)[0]
-        return mmse(prior, 1 / ((rows * fisher) @ profile))
-
-    return _iterate(step, np.full(matrix.blocks, prior.moments()[1]), PERFECT * power, steps)
+    return iterate(step, np.array([start * variance]), PERFECT * power, steps).reshape(-1)
 
 
-def vamp_state_evolution(
-    prior: Prior, channel: Channel, spectrum: Array, n: int, *, steps: int | None = None
-) -> Array:
-    """The MSE of undamped VAMP after each step, on a linear channel.
+def settle(u: Array, drift: Array, error: Array, start: float) -> float:
+    """The error at which a monotone recursion in u = log s ends, from a table of it.
 
-    `spectrum` holds the squared singular values of Φ, which has n columns and Haar right
-    singular vectors (Rangan, Schniter and Fletcher, 2017).
+    `drift` is the change of u in one step. From `start`, u moves to the first zero of the drift
+    that it meets. Off the table's ends, the error is zero or that of the largest s.
     """
-    require(channel.linear, f"VAMP's state evolution needs the awgn channel, not {channel.name}")
-    spectrum = np.asarray(spectrum, dtype=float)
-    require(spectrum.ndim == 1 and 0 < spectrum.size <= n, "spectrum needs from 1 to n values")
-    require(np.isfinite(spectrum).all() and spectrum.max() > 0, "spectrum must be finite, not zero")
-    spectrum = spectrum[spectrum > 1e-14 * spectrum.max()]
-    floor, s = PERFECT * prior.power(), np.array([np.inf])
-
-    def step(error: Array) -> Array:
-        nonlocal s
-        h = 1 / (channel.delta + error / np.maximum(1 - error / s, 1e-12) * spectrum)
-        s = np.array([max((n - spectrum.size + channel.delta * h.sum()) / (h @ spectrum), floor)])
-        return mmse(prior, s)
-
-    return _iterate(step, np.array([prior.moments()[1]]), floor, steps).reshape(-1)
+    stable = np.flatnonzero((drift[:-1] > 0) & (drift[1:] <= 0))
+    share = drift[stable] / (drift[stable] - drift[stable + 1])
+    zeros = u[stable] + share * (u[stable + 1] - u[stable])
+    errors = error[stable] * (error[stable + 1] / error[stable]) ** share
+    if np.interp(start, u, drift) > 0:
+        ahead = errors[zeros >= start]
+        return float(ahead[0] if ahead.size else error[-1])
+    ahead = errors[zeros <= start]
+    return float(ahead[-1]) if ahead.size else 0.0

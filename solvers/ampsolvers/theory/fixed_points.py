@@ -7,7 +7,6 @@ fixed points as its stationary points, and the highest one is the Bayes-optimal 
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,41 +21,56 @@ from ampsolvers.theory.scalar import information, mmse, output_terms
 NOISELESS = AWGN(delta=0.0)
 
 
+def noise_grid(prior: Prior) -> tuple[Array, Array]:
+    """Values of u = log s at which to integrate, and the dense ones to which to spline that."""
+    # Features sit near the scale of the non-zero entries; below it the curve is nearly flat.
+    top = np.log(prior.power() / prior.density())
+    fine = -5.5 if prior.discrete else -7
+    nodes = top + np.r_[np.arange(-36, fine, 0.75), np.arange(fine, 3, 0.125), 3:12.1:0.5]
+    return nodes, top + np.r_[np.arange(-36, -8, 0.02), np.arange(-8, 12, 0.004)]
+
+
+def spline(nodes: Array, values: Any, u: Array) -> Array:
+    from scipy.interpolate import CubicSpline  # slow to import, and solvers never need it
+
+    return np.asarray(CubicSpline(nodes, values, axis=-1)(u))
+
+
+@functools.lru_cache(1024)
+def _mmse_at_nodes(prior: Prior) -> tuple[Array, Array]:
+    """The nodes u at which recovery is not yet perfect, and the error there."""
+    u = noise_grid(prior)[0]
+    error = mmse(prior, np.exp(u))
+    imperfect = error > PERFECT * prior.power()
+    return u[imperfect], error[imperfect]
+
+
 class Curve:
     """Functions of u = log s, splined: the error, α, and the free entropy's a + α·b."""
 
-    def __init__(self, prior: Prior, channel: Channel) -> None:
+    def __init__(self, prior: Prior, channel: Channel, row_power: float) -> None:
         usable = isinstance(prior, Prior) and isinstance(channel, Channel)
         require(usable, "the theory needs objects, such as GaussBernoulli(0.2) and AWGN(1e-8)")
         variance, power = prior.moments()[1], prior.power()
         require(variance > 0, f"{prior} leaves nothing unknown, so it has no threshold")
-        # Features sit near the scale of the non-zero entries; below it the curve is nearly flat.
-        top = np.log(power / prior.density())
-        fine = -5.5 if prior.discrete else -7
-        u = top + np.r_[np.arange(-36, fine, 0.75), np.arange(fine, 3, 0.125), 3:12.1:0.5]
-        error = mmse(prior, np.exp(u))
-        u, error = u[error > PERFECT * power], error[error > PERFECT * power]
-        fisher, b = output_terms(channel, power, error)
+        u, error = _mmse_at_nodes(prior)
+        fisher, b = output_terms(channel, power, error, row_power)
         self._prior, self._nodes = prior, (u, error)
         columns = np.log(error), -u - np.log(fisher), b
+        dense = noise_grid(prior)[1]
         #: A dense table, from small s to large.
-        self.u = np.r_[np.arange(u[0], top - 8, 0.02), np.arange(max(u[0], top - 8), u[-1], 0.004)]
-        log_error, log_alpha, self.b = self._spline(columns)
+        self.u = np.r_[u[0], dense[dense > u[0] + 1e-3]]
+        log_error, log_alpha, self.b = spline(u, columns, self.u)
         self.error, self.alpha = np.exp(log_error), np.exp(log_alpha)
         #: Can the error reach zero at a finite α?
         self.exact = prior.discrete or columns[1][0] - columns[1][1] < 1e-3
         #: Does each measurement's information grow without bound as the error falls?
         self.noiseless = bool(error[0] * fisher[0] > 0.9 * error[1] * fisher[1])
 
-    def _spline(self, values: Any) -> Array:
-        from scipy.interpolate import CubicSpline  # slow to import, and solvers never need it
-
-        return np.asarray(CubicSpline(self._nodes[0], values, axis=-1)(self.u))
-
     @functools.cached_property
     def a(self) -> Array:
         s, error = np.exp(self._nodes[0]), self._nodes[1]
-        return self._spline(error / (2 * s) - information(self._prior, s))
+        return spline(self._nodes[0], error / (2 * s) - information(self._prior, s), self.u)
 
     def barrier(self) -> int | None:
         """The index of the highest hump of α, if α has one."""
@@ -65,6 +79,15 @@ class Curve:
         # At small s, α(s) then grows without bound: that slope is the noise floor, not a barrier.
         rising = np.flatnonzero(self.alpha > np.minimum.accumulate(self.alpha) * (1 + 1e-5))
         return int(rising[0] + np.argmax(self.alpha[rising[0] :])) if rising.size else None
+
+    def threshold(self, mse: float | None) -> float:
+        """The α beyond which the final error is below `mse`; with None, that of the barrier."""
+        if mse is None:
+            top = self.barrier()
+            return np.nan if top is None else float(self.alpha[top])
+        require(mse > 0, f"mse must be positive, not {mse!r}")
+        at_target = np.interp(np.log(mse), np.log(self.error), self.alpha)
+        return float(self.alpha[self.error >= mse].max(initial=at_target))
 
     def stable_points(self, alpha: float) -> list[tuple[float, float]]:
         """(error, free entropy) of each stable fixed point, from the smallest error up."""
@@ -76,7 +99,12 @@ class Curve:
         return [*points, (self.error[-1], entropy[-1])] if above[-1] else points
 
 
-curve: Callable[[Any, Any], Curve] = functools.lru_cache(256)(Curve)
+_curves = functools.lru_cache(256)(Curve)
+
+
+def curve(prior: Prior, channel: Channel, row_power: float = 1.0) -> Curve:
+    """For i.i.d. entries of variance row_power/N."""
+    return _curves(prior, channel, row_power)
 
 
 def amp_threshold(prior: Prior, channel: Channel = NOISELESS, *, mse: float | None = None) -> float:
@@ -85,13 +113,7 @@ def amp_threshold(prior: Prior, channel: Channel = NOISELESS, *, mse: float | No
     NaN if the error falls smoothly with α, as it does with enough noise. Given `mse`, it is
     instead the α beyond which AMP's final error is below that, which always exists.
     """
-    points = curve(prior, channel)
-    if mse is not None:
-        require(mse > 0, f"mse must be positive, not {mse!r}")
-        at_target = np.interp(np.log(mse), np.log(points.error), points.alpha)
-        return float(points.alpha[points.error >= mse].max(initial=at_target))
-    top = points.barrier()
-    return np.nan if top is None else float(points.alpha[top])
+    return curve(prior, channel).threshold(mse)
 
 
 def it_threshold(prior: Prior, channel: Channel = NOISELESS) -> float:

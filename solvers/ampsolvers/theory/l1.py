@@ -15,9 +15,9 @@ def _tail(tau: float, nonnegative: bool) -> tuple[float, float]:
 
 def _point(tau: float, nonnegative: bool) -> tuple[float, float]:
     """The (ρ, α) for which τ minimizes α = ρ(1 + τ²) + (1 − ρ) E (|z| − τ)₊²."""
-    second, first = _tail(tau, nonnegative)
+    first = _tail(tau, nonnegative)[1]
     rho = first / (first + tau)
-    return rho, rho * (1 + tau * tau) + (1 - rho) * second
+    return rho, soft_threshold_line(rho, tau, nonnegative)
 
 
 def _tau(coordinate: int, value: float, nonnegative: bool) -> float:
@@ -31,6 +31,16 @@ def l1_threshold(rho: float, nonnegative: bool = False) -> float:
     """The α above which basis pursuit recovers a signal of density rho."""
     require(is_number(rho) and 0 < rho <= 1, f"rho must be one number in (0, 1], not {rho!r}")
     return _point(_tau(0, rho, nonnegative), nonnegative)[1]
+
+
+def risk_at_zero(tau: float, nonnegative: bool) -> float:
+    """The error of soft thresholding at τ where x = 0, in units of the noise variance."""
+    return _tail(tau, nonnegative)[0]
+
+
+def soft_threshold_line(rho: float, tau: float, nonnegative: bool) -> float:
+    """The α above which soft-threshold AMP at a given τ recovers a signal of density rho."""
+    return rho * (1 + tau * tau) + (1 - rho) * risk_at_zero(tau, nonnegative)
 
 
 @functools.lru_cache(1024)

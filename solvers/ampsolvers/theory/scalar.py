@@ -32,14 +32,17 @@ def information(prior: Prior, s: Array) -> Array:
     return np.asarray(-np.sum(terms, 1, where=weights > 1e-200))
 
 
-def output_terms(channel: Channel, power: float, error: Array | float) -> tuple[Array, Array]:
-    """E g² and E log_evidence, where z has variance `power`, of which `error` is unknown."""
-    V = np.asarray(error, dtype=float).reshape(-1)
+def output_terms(
+    channel: Channel, power: float, error: Array | float, row_power: float = 1.0
+) -> tuple[Array, Array]:
+    """row_power × E g², and E log_evidence, where x has E x² = `power` and this `error`."""
+    V, power = row_power * np.asarray(error, dtype=float).reshape(-1), row_power * power
     if channel.linear:
-        return 1 / (channel.delta + V), -0.5 * np.log(2 * np.pi * np.e * (channel.delta + V))
+        total = channel.delta + V
+        return row_power / total, -0.5 * np.log(2 * np.pi * np.e * total)
     parts = [_integrate(channel, power, V[at : at + 16]) for at in range(0, V.size, 16)]
     fisher, entropy = np.concatenate(parts, axis=1)
-    return fisher, entropy
+    return row_power * fisher, entropy
 
 
 def _integrate(channel: Channel, power: float, error: Array) -> Array:
