@@ -16,10 +16,17 @@ from ampsolvers.kernels import formula
 from ampsolvers.matrix import Sparse, as_matrix
 from ampsolvers.priors.base import Prior
 from ampsolvers.priors.gauss_bernoulli import GaussBernoulli
+from ampsolvers.result import Result
 from ampsolvers.solving import solve_batch
+from ampsolvers.theory import outputs
+from ampsolvers.theory.scalar import output_terms
+from ampsolvers.theory.success import RECOVERED
 
 Maker: TypeAlias = Callable[[], Component]
 _SAMPLES = 200_000
+#: The share of entries whose inclusion may be wrong on an easy problem. A posterior misses only
+#: entries below the noise. A point estimate may keep many small false ones, but not most.
+_WRONG_IN_POSTERIOR, _WRONG_IN_POINT_ESTIMATE = 0.02, 0.5
 
 
 class Finding(NamedTuple):
@@ -103,16 +110,11 @@ def _channel(channel: Channel, rng: np.random.Generator) -> Iterator[Finding]:
     y = channel.sample(omega + np.sqrt(V) * rng.standard_normal((4, _SAMPLES)), rng)
     yield Finding("samples lie in levels or interval", bool(channel.possible(y).all()))
 
-    nodes, weights = np.tile(channel.levels, (4, 1)), np.ones((4, len(channel.levels)))
-    if channel.interval:
-        low, high = y.min(1, keepdims=True), y.max(1, keepdims=True)
-        edges = np.clip(low + (high - low) * np.linspace(-1, 2, 600), *channel.interval)
-        inner, lengths = quadrature.panels(edges)
-        nodes, weights = np.hstack([nodes, inner]), np.hstack([weights, lengths])
-    weights = np.where(weights > 0, weights * np.exp(channel.log_evidence(nodes, omega, V)), 0)
-    yield _agree("exp(log_evidence) sums to 1 over y", weights.sum(1), 1, 1e-4)
-    expected = np.r_[np.sum(weights * nodes, 1), np.sum(weights * nodes**2, 1)]
-    yield _within_noise("samples follow log_evidence", np.vstack([y, y * y]), expected)
+    mass, *expected = _law_of_output(channel, y, omega, V)
+    yield _agree("exp(log_evidence) sums to 1 over y", mass, 1, 1e-4)
+    yield _within_noise(
+        "samples follow log_evidence", np.vstack(_summaries(y)[1:]), np.ravel(expected)
+    )
 
     few, unit = y[:, :500], np.sqrt(V + channel.delta)
     g, h = channel.score(few, omega, V)
@@ -124,6 +126,39 @@ def _channel(channel: Channel, rng: np.random.Generator) -> Iterator[Finding]:
     yield Finding("score is finite far into the tails", bool(np.isfinite(extremes).all()))
     batch = component.stack([channel] * 4)
     yield _agree("fields can be arrays", batch.score(few, omega, V)[0] * unit, g * unit, 1e-9)
+    yield from _channel_theory(channel, rng)
+
+
+def _summaries(y: Array) -> list[Array]:
+    """Functions of y to average. They are bounded, since heavy tails may have no moments."""
+    return [np.ones(y.shape), np.arctan(y), np.arctan(y) ** 2]
+
+
+def _law_of_output(channel: Channel, samples: Array, omega: Array, V: Array) -> Array:
+    """The expectation of each summary under exp(log_evidence), for each row of omega and V."""
+
+    def integrand(rows: Array, y: Array) -> Array:
+        return np.asarray(np.exp(channel.log_evidence(y, omega[rows], V[rows])) * _summaries(y))
+
+    total = integrand(np.arange(len(omega)), np.tile(channel.levels, (len(omega), 1))).sum(-1)
+    if channel.interval:
+        edges = outputs.with_tails(channel, samples[:, :2000])
+        total = total + quadrature.adaptive(integrand, edges)
+    return np.asarray(total)
+
+
+def _channel_theory(channel: Channel, rng: np.random.Generator) -> Iterator[Finding]:
+    """Down to a small V, where noise that the theory does not see would be most of y's spread."""
+    V = np.array([[0.5], [0.03], [1e-3]])
+    mass = outputs.expectations(channel, 1.0, V[:, 0])[0]
+    yield _agree("the theory's integrals cover all of y", mass, 1, 1e-3)
+    omega = np.sqrt(1 - V) * rng.standard_normal((len(V), _SAMPLES))
+    y = channel.sample(omega + np.sqrt(V) * rng.standard_normal(omega.shape), rng)
+    sampled = np.vstack([channel.score(y, omega, V)[0] ** 2, channel.log_evidence(y, omega, V)])
+    claim = "samples have the theory's E g² and E log_evidence"
+    if channel.linear:
+        claim += " (with noise other than N(0, delta), set linear = False)"
+    yield _within_noise(claim, sampled, np.ravel(output_terms(channel, 1.0, V)))
 
 
 def _ensemble(ensemble: Ensemble, rng: np.random.Generator) -> Iterator[Finding]:
@@ -134,18 +169,43 @@ def _ensemble(ensemble: Ensemble, rng: np.random.Generator) -> Iterator[Finding]
     yield Finding("`sparse` matches what draw gives", ensemble.sparse == isinstance(one, Sparse))
     repeats = np.array_equal(one.transposed(), same.transposed())
     yield Finding("draw uses only the generator it is given", repeats)
+    if (declared := ensemble.theory()) is not None:
+        entries = one.transposed()
+        ratio = n * entries.var() / declared.row_power(m / n)
+        yield _agree("entries have the variance that theory() declares", ratio, 1, 0.2)
+        if declared.independent:
+            mean = np.array([declared.gamma / n])
+            claim = "entries have the mean that theory() declares"
+            yield _within_noise(claim, entries.reshape(1, -1), mean)
 
 
 def _solver(solver: Solver, rng: np.random.Generator) -> Iterator[Finding]:
     priors, phi = [GaussBernoulli(rho) for rho in (0.05, 0.1)], Gaussian().draw(320, 400, rng)
     x = np.array([prior.sample(400, rng) for prior in priors])
 
-    def means(cells: int) -> Array:
+    def solved(cells: int) -> list[Result]:
         models = priors[:cells], [AWGN(1e-8)] * cells
-        results = solve_batch(solver, as_matrix(phi), (x @ phi.T)[:cells], models, frozenset(), 0)
-        return np.array([result.mean for result in results])
+        return solve_batch(solver, as_matrix(phi), (x @ phi.T)[:cells], models, frozenset(), 0)
 
-    alone, together = means(1), means(2)
-    error = np.sum((together - x) ** 2, 1) / np.sum(x * x, 1)
+    results = solved(len(x))
+    fields = [field for each in results for field in (each.mean, each.variance, each.inclusion)]
+    shaped = len(results) == len(x) and all(np.shape(field) == x[0].shape for field in fields)
+    yield Finding("each cell gets a mean, a variance and an inclusion of shape (n,)", shaped)
+    if not shaped:
+        return
+    mean = np.array([result.mean for result in results])
+    variance = np.array([result.variance for result in results])
+    inclusion = np.array([result.inclusion for result in results])
+    yield Finding("mean is finite", bool(np.isfinite(mean).all()))
+    yield Finding("inclusion is from 0 to 1", bool(((inclusion >= 0) & (inclusion <= 1)).all()))
+    if solver.bayesian:
+        usable = np.isfinite(variance) & (variance >= 0)
+        yield Finding("variance is finite and not negative", bool(usable.all()))
+
+    error = np.sum((mean - x) ** 2, 1) / np.sum(x * x, 1)
     yield _agree("beats the zero estimate on an easy problem", error, 0, 0.5)
-    yield _agree("a cell's result does not depend on its batch", alone[0], together[0], 1e-9)
+    if solver.bayesian or error.max() < RECOVERED:
+        wrong = np.mean((inclusion > 0.5) != (x != 0), 1)
+        allowed = _WRONG_IN_POSTERIOR if solver.bayesian else _WRONG_IN_POINT_ESTIMATE
+        yield _agree("inclusion finds the support on an easy problem", wrong, 0, allowed)
+    yield _agree("a cell's result does not depend on its batch", solved(1)[0].mean, mean[0], 1e-9)

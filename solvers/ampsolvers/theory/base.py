@@ -9,7 +9,7 @@ from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array, is_number, require
 from ampsolvers.description import Description, MatrixDescription, Theory
 from ampsolvers.priors.base import Prior
-from ampsolvers.theory.evolution import PERFECT, check_alpha
+from ampsolvers.theory.evolution import PERFECT, check_alpha, reported
 from ampsolvers.theory.stability import critical_gammas
 
 #: The range in which a threshold is sought.
@@ -44,10 +44,6 @@ class Setting:
     def noise(self, alpha: float) -> float:
         """Δ of the same linear problem, rescaled to entries of variance 1/N."""
         return self.channel.delta / self.matrix.row_power(alpha)
-
-    def assumed_noise(self, alpha: float) -> float:
-        """The Δ that the solver is told, rescaled likewise."""
-        return self.assumed_channel.delta / self.matrix.row_power(alpha)
 
     def critical_gammas(self, alpha: float) -> tuple[float, float]:
         """See `Prediction.critical_gammas`."""
@@ -90,7 +86,8 @@ class Prediction(ABC):
         """The error at which the solver ends; infinite where it grows without bound."""
         check_alpha(alpha)
         if alpha not in self._errors:
-            self._errors[alpha] = float(self._mse(alpha))
+            setting = self.setting
+            self._errors[alpha] = reported(setting.prior, setting.channel, self._mse(alpha))
         return self._errors[alpha]
 
     def trace(self, alpha: float, steps: int) -> Array | None:

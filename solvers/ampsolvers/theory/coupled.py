@@ -82,7 +82,7 @@ class Coupled(NearMatched):
         # Just above the table's end, which a noiseless error would approach for ever.
         floor = 2 * points.error[0]
         errors = iterate(step, _start(prior, self._blocks()), floor, None, tolerance=1e-7)[-1]
-        return float(np.where(errors > floor, errors, 0).mean())
+        return float(errors.mean())
 
     def _trace(self, alpha: float, steps: int) -> Array | None:
         setting = self.setting

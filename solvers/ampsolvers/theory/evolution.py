@@ -11,12 +11,20 @@ from ampsolvers.theory.scalar import mmse, output_terms
 
 #: An error below this share of the prior's variance counts as perfect recovery.
 PERFECT = 1e-18
+#: Recursions hold the error at PERFECT or above, which acts as a tiny noise. What that leaves of a
+#: noiseless error is below this share of E x², even next to a threshold, and counts as none.
+_VANISHED = 1e-11
 #: Only within about 1e-8 of a jump in α does a recursion need more steps than this to settle.
 _MOST_STEPS = 100_000
 
 
 def check_alpha(alpha: float) -> None:
     require(is_number(alpha) and alpha > 0, f"alpha must be a positive number, not {alpha!r}")
+
+
+def reported(prior: Prior, channel: Channel, error: float) -> float:
+    """The error, or zero where there is no noise and only the recursion's floor is left."""
+    return 0.0 if channel.delta == 0 and error < _VANISHED * prior.power() else float(error)
 
 
 def iterate(

@@ -23,13 +23,10 @@ from ampsolvers.component import Array, is_number, require
 from ampsolvers.description import Theory
 from ampsolvers.priors.base import Prior
 from ampsolvers.theory.base import Prediction, Setting
-from ampsolvers.theory.evolution import PERFECT, check_alpha, iterate
+from ampsolvers.theory.evolution import PERFECT, check_alpha, iterate, reported
 from ampsolvers.theory.l1 import l1_threshold, minimax_tau, risk_at_zero, soft_threshold_line
 from ampsolvers.theory.success import RECOVERED, SHARP
 
-#: Noiseless problems are solved with a noise of PERFECT × E x², which keeps s above zero. What
-#: that leaves of the error is below this share of E x², even on the ℓ1 line, and counts as none.
-_VANISHED = 1e-11
 #: Probability that is too small to count, at one node.
 _NEGLIGIBLE = 1e-12
 #: Beyond this τ, the risk of a zero entry underflows.
@@ -92,11 +89,11 @@ def lasso_risk(
 
     low = _least_tau(alpha, nonnegative)
     if excess(low) >= 0:
-        return _reported(prior, delta, point(low).error)
+        return reported(prior, channel, point(low).error)
     high = low + 1
     while excess(high) < 0:
         low, high = high, 2 * high
-    return _reported(prior, delta, point(_root(excess, low, high)).error)
+    return reported(prior, channel, point(_root(excess, low, high)).error)
 
 
 def soft_threshold_state_evolution(
@@ -137,16 +134,12 @@ def _least_tau(alpha: float, nonnegative: bool) -> float:
     )
 
 
-def _reported(prior: Prior, delta: float, error: float) -> float:
-    return 0.0 if delta == 0 and error < _VANISHED * prior.power() else error
-
-
 def _fixed_point(prior: Prior, delta: float, alpha: float, tau: float, nonnegative: bool) -> _Point:
     """The one solution of α s = Δ + E. It is one because E is concave in s."""
     slack = alpha - risk_at_zero(tau, nonnegative)
     if slack <= 0:
         return _Point(s=math.inf, error=math.inf, active=math.nan)
-    delta = max(delta, PERFECT * prior.power())
+    delta = max(delta, PERFECT * prior.power())  # keeps s above zero
 
     def drift(u: float) -> float:
         error = _soft_threshold(prior, math.exp(u), tau, nonnegative).error
@@ -209,8 +202,7 @@ class L1(Prediction):
         if self._iterates:
             tau = solver.tau or minimax_tau(alpha, solver.nonnegative)
             delta = setting.noise(alpha)
-            point = _fixed_point(setting.prior, delta, alpha, tau, solver.nonnegative)
-            return _reported(setting.prior, delta, point.error)
+            return _fixed_point(setting.prior, delta, alpha, tau, solver.nonnegative).error
         return lasso_risk(
             setting.prior,
             setting.channel,

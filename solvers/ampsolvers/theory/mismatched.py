@@ -150,8 +150,7 @@ class MismatchedGAMP(_Mismatched):
     _precision = 2e-4
 
     def _mse(self, alpha: float) -> float:
-        error = self._trace(alpha, None)[-1]
-        return float(error) if error > PERFECT * self.setting.prior.power() else 0.0
+        return float(self._trace(alpha, None)[-1])
 
     def _trace(self, alpha: float, steps: int | None) -> Array:
         setting = self.setting

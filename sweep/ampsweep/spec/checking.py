@@ -5,17 +5,26 @@ from pathlib import Path
 from typing import Any
 
 from ampsolvers import InputError, checks
-from ampsweep.spec.models import KINDS, Models
+from ampsweep.spec.models import KINDS, Models, field_names
+from ampsweep.spec.resolving import _RESERVED
 
 
 def check(file: Path) -> list[tuple[str, checks.Finding]]:
     models = Models.of([file])
-    return [
-        (f"{kind} {name}", finding)
-        for kind in KINDS
-        for name in models.plugins[0].classes(kind)
-        for finding in checks.examine(_example(models.find(kind, name)))
-    ]
+    found = []
+    for kind in KINDS:
+        for name in models.plugins[0].classes(kind):
+            component = models.find(kind, name)
+            findings = [_names_are_free(component), *checks.examine(_example(component))]
+            found += [(f"{kind} {name}", finding) for finding in findings]
+    return found
+
+
+def _names_are_free(component: type) -> checks.Finding:
+    """Fields become spec keys and dimensions, so a run refuses those that the study itself uses."""
+    taken = [key for key in field_names(component) if key in _RESERVED]
+    detail = f"rename {', '.join(taken)}" if taken else ""
+    return checks.Finding("no field has a name that a study uses", not taken, detail)
 
 
 def _example(component: type) -> checks.Maker:
