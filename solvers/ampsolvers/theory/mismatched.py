@@ -123,7 +123,7 @@ class _Mismatched(NearMatched):
 
 
 class MismatchedAMP(_Mismatched):
-    """AMP and its variants, told a wrong prior."""
+    """Undamped AMP, told a wrong prior."""
 
     def _mse(self, alpha: float) -> float:
         prior, assumed = self.setting.prior, self.setting.assumed_prior
@@ -145,7 +145,7 @@ class MismatchedAMP(_Mismatched):
 
 
 class MismatchedGAMP(_Mismatched):
-    """GAMP and SwAMP, told a wrong prior or noise level."""
+    """Undamped GAMP, told a wrong prior or noise level."""
 
     _precision = 2e-4
 

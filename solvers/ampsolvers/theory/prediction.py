@@ -121,6 +121,8 @@ def _prediction(setting: Setting) -> Prediction | Unknown:
         if theory is Theory.VAMP:
             return VAMPOnIndependent(setting) if independent else VAMPOnSpectrum(setting)
         return Matched(setting) if independent else Coupled(setting)
-    if theory is Theory.VAMP or not (linear and independent):
+    # Under a mismatch the iterates need not settle, so where a solver ends depends on its path:
+    # damping or annealing moves both the error and the threshold.
+    if theory is Theory.VAMP or not (linear and independent and setting.solver.stepwise):
         return Unknown("a wrong prior or noise level is not covered here")
     return MismatchedAMP(setting) if theory is Theory.AMP else MismatchedGAMP(setting)
