@@ -229,9 +229,11 @@ class L1(Prediction):
 
     def _noiseless_line(self) -> float:
         rho, solver = self.setting.prior.density(), self.setting.solver
-        if solver.tau is None:
-            return l1_threshold(rho, solver.nonnegative)
-        return soft_threshold_line(rho, solver.tau, solver.nonnegative)
+        line = l1_threshold(rho, solver.nonnegative)
+        if not self._iterates:
+            return line
+        tau = solver.tau or minimax_tau(line, solver.nonnegative)
+        return soft_threshold_line(rho, tau, solver.nonnegative)
 
     def _guess(self, mse: float) -> float:
         # Just short of the line, which for a dense signal is the peak at α = 1.
@@ -240,5 +242,7 @@ class L1(Prediction):
     def _jump(self) -> float:
         """The noiseless line, unless noise, a penalty or a wrong sign keeps the error up."""
         line = self._noiseless_line()
-        recovers = self.mse(SHARP * line) < RECOVERED * self.setting.prior.power()
-        return line if recovers else math.nan
+        # At two values of α, since one may fall on the peak at α = 1.
+        errors = (self.mse(line * factor) for factor in (SHARP, SHARP**0.5))
+        recovered = RECOVERED * self.setting.prior.power()
+        return line if any(error < recovered for error in errors) else math.nan
