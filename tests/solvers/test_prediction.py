@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scipy.special import ndtr
 
 import ampsolvers as amp
 from ampsolvers import (
@@ -24,6 +25,7 @@ from ampsolvers import (
 )
 from ampsolvers.description import MatrixDescription
 from ampsolvers.theory import Unknown, predict_critical_gammas, predict_solver, success_level
+from ampsolvers.theory.mismatched import mismatched_errors
 from helpers import QUIET, instance, mse
 
 PRIOR, NOISY = GaussBernoulli(0.2), AWGN(1e-3)
@@ -101,6 +103,18 @@ def test_a_gaussian_prior_told_the_wrong_noise_gives_the_risk_of_ridge():
     prediction = predict_solver(GAMP(), *model, assumed_channel=AWGN(penalty))
     assert prediction.name == "state evolution, wrong noise"
     assert prediction.mse(1.5) == pytest.approx(risk, rel=0.01)
+
+
+def test_an_overconfident_denoiser_is_a_hard_decision():
+    s, sigma = np.array([0.3]), np.array([1e-6])
+    error = mismatched_errors(Bernoulli(0.2), Bernoulli(0.5), s, sigma)[0]
+    assert error == pytest.approx(ndtr(-0.5 / np.sqrt(s)), rel=1e-4)
+
+
+def test_gamp_told_of_no_noise_has_no_final_error():
+    prediction = predict_solver(GAMP(), Gaussian(), PRIOR, NOISY, assumed_channel=AWGN(0))
+    assert np.ptp(prediction.trace(0.6, 200)[100:]) > 0.02
+    assert np.isnan(prediction.mse(0.6))
 
 
 @pytest.mark.parametrize(("penalty", "risk"), [(0.5, 0.09621), (1, 0.10475), (2, 0.12539)])

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from ampsolvers.channels.base import Channel
 from ampsolvers.component import Array, is_number, require
 from ampsolvers.description import Description, MatrixDescription, Theory
@@ -83,7 +85,7 @@ class Prediction(ABC):
         return self.threshold_name
 
     def mse(self, alpha: float) -> float:
-        """The error at which the solver ends; infinite where it grows without bound."""
+        """The error at which the solver ends; infinite if it blows up, NaN if it circles."""
         check_alpha(alpha)
         if alpha not in self._errors:
             setting = self.setting
@@ -137,7 +139,8 @@ class Prediction(ABC):
         from scipy.optimize import brentq  # slow to import, and solvers never need it
 
         def excess(alpha: float) -> float:
-            return math.log(min(max(self.mse(alpha) / mse, PERFECT), 1 / PERFECT))
+            ratio = np.nan_to_num(self.mse(alpha) / mse, nan=1 / PERFECT)
+            return math.log(np.clip(ratio, PERFECT, 1 / PERFECT))
 
         alpha, stride = self._guess(mse), _FIRST_STRIDE
         fails = excess(alpha) >= 0

@@ -34,10 +34,11 @@ def iterate(
     steps: int | None,
     *,
     tolerance: float = 1e-9,
+    most: int = _MOST_STEPS,
 ) -> Array:
     """`steps` errors, or as many as it takes for their relative change to fall to `tolerance`."""
     errors = []
-    for _ in range(_MOST_STEPS if steps is None else steps):
+    for _ in range(most if steps is None else steps):
         old, error = error, step(np.maximum(error, floor))
         errors.append(error)
         if steps is None and ((error <= floor) | (np.abs(error - old) <= tolerance * error)).all():

@@ -17,18 +17,28 @@ from ampsolvers.theory.evolution import PERFECT, check_alpha, iterate, settle
 from ampsolvers.theory.fixed_points import noise_grid, spline
 from ampsolvers.theory.success import NearMatched
 
+#: GAMP's two variables can circle for ever, so its recursion stops here, at twice the iterations
+#: that the solver gets by default.
+_MOST_STEPS = 2000
+#: A relative change that is above the quadrature's error, and below the slowest step through a
+#: bottleneck that is 1e-5 in α from closing.
+_SETTLED = 1e-6
+
 
 def mismatched_errors(prior: Prior, assumed: Prior, s: Array, sigma: Array) -> Array:
     """The true error E (η − x)² and the error that the denoiser claims, (2, len(s))."""
     s, sigma = s[:, None], sigma[:, None]
-    nodes = np.hstack([prior.rule(s)[0], assumed.rule(sigma)[0]])
-    r, weights = quadrature.panels(np.sort(quadrature.edges_of(nodes)))
-    with np.errstate(all="ignore"):  # a formula may fail far out, where there is no weight
-        weights = weights * np.exp(prior.log_evidence(r, s))
-        mean, variance = prior.posterior(r, s)
-        eta, claimed = assumed.posterior(r, sigma)
-        terms = np.array([variance + (eta - mean) ** 2, claimed])
-        return np.asarray(np.sum(weights * terms, -1, where=weights > 1e-200))
+
+    def integrand(rows: Array, r: Array) -> Array:
+        with np.errstate(all="ignore"):  # a formula may fail far out, where there is no weight
+            density = np.exp(prior.log_evidence(r, s[rows]))
+            mean, variance = prior.posterior(r, s[rows])
+            eta, claimed = assumed.posterior(r, sigma[rows])
+            terms = np.array([variance + (eta - mean) ** 2, claimed])
+            return np.where(density > 1e-200, density * terms, 0)
+
+    # An overconfident η switches abruptly, at an r that the true prior's rule knows nothing of.
+    return quadrature.adaptive(integrand, quadrature.edges_of(prior.rule(s)[0]))
 
 
 def mismatched_amp_state_evolution(
@@ -55,7 +65,7 @@ def mismatched_amp_state_evolution(
         return np.asarray(mismatched_errors(prior, assumed_prior, s, s)[0])
 
     start = _start(prior, assumed_prior)[:1]
-    return iterate(step, start, PERFECT * prior.power(), steps)[:, 0]
+    return iterate(step, start, PERFECT * prior.power(), steps, tolerance=_SETTLED)[:, 0]
 
 
 def mismatched_gamp_state_evolution(
@@ -74,7 +84,7 @@ def mismatched_gamp_state_evolution(
 
         s = (Δ + E)/α,    σ = (Δ' + V)/α,    E' = E (η(x + √s z; σ) − x)²,    V' = σ E ∂η/∂r.
 
-    By default it runs to its fixed point. Entries have variance row_power/N.
+    By default it runs to its fixed point, or for 2000 steps. Entries have variance row_power/N.
     """
     assumed_prior, assumed_channel = assumed_prior or prior, assumed_channel or channel
     _check(channel, alpha)
@@ -86,7 +96,9 @@ def mismatched_gamp_state_evolution(
         return mismatched_errors(prior, assumed_prior, s, sigma)[:, 0]
 
     start = _start(prior, assumed_prior)
-    return iterate(step, start, PERFECT * prior.power(), steps, tolerance=1e-6)
+    return iterate(
+        step, start, PERFECT * prior.power(), steps, tolerance=_SETTLED, most=_MOST_STEPS
+    )
 
 
 def _check(channel: Channel, alpha: float) -> None:
@@ -150,7 +162,11 @@ class MismatchedGAMP(_Mismatched):
     _precision = 2e-4
 
     def _mse(self, alpha: float) -> float:
-        return float(self._trace(alpha, None)[-1])
+        errors = self._trace(alpha, None)
+        late = errors[_MOST_STEPS // 2 :]
+        # Told far too little noise, GAMP grows sure of itself, loses the signal and starts again.
+        circles = late.size and np.abs(np.diff(late)).sum() > abs(late[-1] - late[0]) + late.mean()
+        return np.nan if circles else float(errors[-1])
 
     def _trace(self, alpha: float, steps: int | None) -> Array:
         setting = self.setting
