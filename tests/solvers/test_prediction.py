@@ -20,13 +20,14 @@ from ampsolvers import (
     Lasso,
     Sign,
     SwAMP,
+    checks,
     log_normal,
     theory,
 )
 from ampsolvers.description import MatrixDescription
 from ampsolvers.theory import Unknown, predict_critical_gammas, predict_solver, success_level
 from ampsolvers.theory.mismatched import mismatched_errors
-from helpers import QUIET, instance, mse
+from helpers import QUIET, code_blocks, instance, mse
 
 PRIOR, NOISY = GaussBernoulli(0.2), AWGN(1e-3)
 PER_ROW = Gaussian(variance="1/m")
@@ -315,3 +316,12 @@ def test_success_follows_the_matrixs_scale():
     assert level(7e-4, amp.Pooling(pool_size=7)) == pytest.approx(level(1e-4), rel=0.01)
     assert level(5e-5, amp.LowRank(0.5)) == pytest.approx(level(1e-4), rel=0.01)
     assert level(1e-4 / 0.3568, PER_ROW) == pytest.approx(level(1e-4), rel=0.01)
+
+
+def test_the_manuals_examples():
+    names = {}
+    exec("\n".join(code_blocks("docs/theory.md", "python")), names)
+    assert names["prediction"].threshold() == pytest.approx(0.41, abs=1e-3)
+    own = predict_solver(names["Patient"](), names["Uniform"](), PRIOR, QUIET)
+    assert own.threshold() == pytest.approx(0.35541, abs=1e-4)
+    assert all(finding.holds for finding in checks.examine(names["Uniform"]))
