@@ -13,6 +13,8 @@ import xarray as xr
 
 import ampsweep
 from ampsolvers import AWGN, Gaussian
+from ampsweep.execution.progress import Progress
+from ampsweep.execution.running import Sweep
 from ampsweep.store import access
 from ampsweep.store.results import is_finished
 
@@ -65,13 +67,20 @@ def run(study, store="study.zarr", **options):
     return ampsweep.run(study, store, **({"workers": 1, "progress": False} | options))
 
 
+def cells_solved(study, store="study.zarr"):
+    """Run a study, and count the cells that it needed."""
+    study = study.model_copy(update={"cluster": study.cluster.model_copy(update={"workers": 1})})
+    return Sweep(study).run(store, Progress(show=False)).solved
+
+
 def write(text, name="study.toml"):
     Path(name).write_text(text, encoding="utf-8")
     return name
 
 
 def same_values(one, other):
-    xr.testing.assert_equal(one.drop_vars("seconds"), other.drop_vars("seconds"))
+    times = ["seconds", "time_to_solution"]
+    xr.testing.assert_equal(*(ds.drop_vars(times, errors="ignore") for ds in (one, other)))
 
 
 def command(*arguments):

@@ -10,11 +10,12 @@ from ampsolvers import AWGN, GaussBernoulli, Status, theory
 from helpers import run, spec
 
 
-def test_diverged_fails_and_pending_is_counted():
+def test_diverged_fails_and_pending_cells_and_errors_are_counted_apart():
     codes = [Status.CONVERGED, Status.DIVERGED, Status.PENDING, Status.ERROR, Status.SKIPPED]
     ds = xr.Dataset({"nmse": ("trial", [0.0] * 5), "status": ("trial", [it.code for it in codes])})
     found = ampsweep.success_rate(ds)
-    assert [found[key].item() for key in ("success", "trials", "pending")] == [0.5, 2, 2]
+    assert [found[key].item() for key in ("success", "trials", "pending")] == [0.5, 2, 1]
+    assert found["errors"] == 1
     wilson = stats.binomtest(1, 2).proportion_ci(method="wilson")
     assert (found["lower"], found["upper"]) == pytest.approx(wilson, abs=1e-6)
 

@@ -40,7 +40,7 @@ def test_ranges_and_overrides():
     )
     found = study(SPEC, *settings)
     assert found.axes["delta"] == [1e-8, 1e-6, 1e-4, 1e-2]
-    assert found.axes["max_iter"] == [10, 20]
+    assert found.axes["max_iter"] == [10, 20, 1000]  # the last is where amp runs
     assert found.dims == ("solver", "alpha", "delta", "max_iter", "rho", "trial")
     assert found.trials == 7
 
@@ -112,3 +112,51 @@ def test_a_pickled_matrix_is_not_loaded():
     np.save("a.npy", np.array([[{}]]), allow_pickle=True)
     with pytest.raises(InputError, match="allow_pickle"):
         Sweep(spec(matrix="file", path="a.npy"))
+
+
+OWN_MATRICES = """
+from dataclasses import dataclass
+import numpy as np
+from ampsolvers import Gaussian
+
+@dataclass(frozen=True)
+class Halved(Gaussian):
+    name = "halved"
+    path: str = "left"
+
+    def draw(self, m, n, rng):
+        return super().draw(m, n, rng) * (np.arange(n) < n / 2)
+
+@dataclass(frozen=True)
+class ByColumn(Gaussian):
+    name = "by-column"
+
+    @staticmethod
+    def standard(m, n, rng):
+        return rng.standard_normal((n, m), dtype=np.float32).T
+"""
+
+
+@pytest.mark.parametrize("matrix", ["halved", "by-column"])
+def test_a_subclass_draws_its_own_matrices_whatever_the_grid(matrix):
+    top = {"plugins": [write(OWN_MATRICES, "own.py")]}
+    among = run(spec(2, ["amp"], top, matrix=matrix, rho=0.2))
+    alone = run(spec(2, ["amp"], top, matrix=matrix, rho=0.2, alpha=0.5), "alone.zarr")
+    same_values(among.sel(alpha=0.5), alone)
+
+
+def test_a_plug_ins_key_called_path_is_like_any_other():
+    Path("lab").mkdir()
+    write(OWN_MATRICES, "lab/own.py")
+    text = f'plugins = ["own.py"]\n{SPEC}matrix = "halved"\npath = "left"\n'
+    assert run(write(text, "lab/study.toml"))["path"].item() == "left"
+    with pytest.raises(InputError, match="path: 'left' in the store, 'right' now"):
+        run(write(text.replace("left", "right"), "lab/study.toml"))
+
+
+def test_a_matrix_file_is_beside_its_spec_and_may_be_renamed():
+    Path("lab").mkdir()
+    text = 'trials = 1\nsolvers = "amp"\n[problem]\nmatrix = "File"\npath = "a.npy"\nrho = 0.1'
+    for name in ("a.npy", "b.npy"):
+        np.save(f"lab/{name}", np.random.default_rng(0).normal(size=(30, 50)))
+        assert run(write(text.replace("a.npy", name), "lab/study.toml"))["path"].item() == name

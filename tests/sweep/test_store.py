@@ -16,26 +16,20 @@ import zarr
 import ampsweep
 from ampsweep import InputError
 from ampsweep.execution import clusters
-from ampsweep.execution.progress import Progress
 from ampsweep.execution.running import Sweep
 from ampsweep.spec import study as study_module
 from ampsweep.store import access, zarr_format
 from ampsweep.store.lease import Lease
 from ampsweep.store.location import Location
-from helpers import ROOT, run, same_values, spec, wait_for
-
-
-def solved(study, store="study.zarr"):
-    study = study.model_copy(update={"cluster": study.cluster.model_copy(update={"workers": 1})})
-    return Sweep(study).run(store, Progress(show=False)).solved
+from helpers import ROOT, cells_solved, run, same_values, spec, wait_for
 
 
 def test_extending_runs_only_the_new_cells():
-    assert solved(spec(2, ["swamp"], alpha=[0.2, 0.8], rho=0.1)) == 4
+    assert cells_solved(spec(2, ["swamp"], alpha=[0.2, 0.8], rho=0.1)) == 4
     Path("study.zarr/notes.txt").write_text("mine")
-    assert solved(spec(3, ["swamp"], alpha=[0.2, 0.8], rho=0.1)) == 2
-    assert solved(spec(3, ["swamp"])) == 18 - 6
-    assert solved(spec()) == 18
+    assert cells_solved(spec(3, ["swamp"], alpha=[0.2, 0.8], rho=0.1)) == 2
+    assert cells_solved(spec(3, ["swamp"])) == 18 - 6
+    assert cells_solved(spec()) == 18
     assert Path("study.zarr/notes.txt").read_text() == "mine"
     same_values(ampsweep.open_store("study.zarr"), run(spec(), "fresh.zarr"))
 
@@ -43,7 +37,7 @@ def test_extending_runs_only_the_new_cells():
 def test_a_solver_option_can_become_an_axis():
     run(spec(solvers=["amp", {"method": "damped-amp", "theta": 0.5}]))
     wider = spec(solvers=["amp", {"method": "damped-amp", "theta": [0.5, 0.2]}])
-    assert solved(wider) == 18
+    assert cells_solved(wider) == 18
     same_values(ampsweep.open_store("study.zarr"), run(wider, "fresh.zarr"))
 
 
@@ -133,7 +127,7 @@ def test_a_crash_during_a_swap_loses_nothing(moment):
         Path("study.zarr").rename(old)
     if moment == "new moved":
         new.rename("study.zarr")
-    assert solved(spec()) == 12
+    assert cells_solved(spec()) == 12
     assert [path.name for path in Path().iterdir()] == ["study.zarr"]
 
 
@@ -191,8 +185,8 @@ def bucket(monkeypatch):
 
 def test_a_store_on_s3_is_created_extended_and_leased(bucket):
     store = f"{bucket}/my study.zarr"
-    assert solved(spec(2), store) == 24
-    assert solved(spec(3), store) == 12
+    assert cells_solved(spec(2), store) == 24
+    assert cells_solved(spec(3), store) == 12
     same_values(xr.open_zarr(store).load(), run(spec()))
     with Lease(Location.of(store)), pytest.raises(InputError, match="in use"):
         run(spec(4), store)

@@ -7,6 +7,7 @@ from ampsolvers.component import require
 from ampsweep.analysis import outcomes, predictions
 from ampsweep.analysis.lines import Lines, paired, search_caveats
 
+NOT_RUN = "not run at these values"
 _MEANINGS = {
     "critical": "where the success rate crosses 50%",
     "lower": "lower end of the 95% interval",
@@ -36,6 +37,12 @@ def choose_axis(ds: xr.Dataset, along: str | None = None) -> str:
     return "alpha" if "alpha" in axes and ds.sizes["alpha"] >= min(ds.sizes[finest], 4) else finest
 
 
+def with_values(ds: xr.Dataset, axis: str) -> xr.Dataset:
+    """Without the place on an option's axis of the solvers that leave it unset."""
+    unset = ds[axis].isnull().values
+    return ds.isel({axis: ~unset}) if unset.any() else ds
+
+
 def boundary(
     ds: xr.Dataset, along: str | None = None, *, threshold: float | None = None, theory: bool = True
 ) -> xr.Dataset:
@@ -47,13 +54,15 @@ def boundary(
     `threshold` is as in `success`.
     """
     along = choose_axis(ds, along)
+    ds = with_values(ds, along)
     lines = Lines(outcomes.success(ds, threshold), along)
     found = {key: lines.label(vars(lines.fit)[key], long_name=it) for key, it in _MEANINGS.items()}
     found["cells"] = lines.label(lines.seen.sum((1, 2)))
-    found["pending"] = outcomes.pending(ds).sum([along, "trial"])
+    found |= outcomes.unfinished(ds, [along, "trial"])
     study = outcomes.study_of(ds)
     if study and study.search and study.search["along"] == along:
         found["reason"] = lines.label(search_caveats(lines, study.search["precision"]))
+    found["reason"] = found["reason"].where(outcomes.is_asked(ds).any(along), NOT_RUN)
     if theory and study:
         predicted = predictions.boundary(ds, along, threshold)
         found |= {key: it.broadcast_like(found["cells"]) for key, it in predicted.items()}
@@ -70,16 +79,28 @@ def compare(
 ) -> xr.Dataset:
     """The `difference` of two solvers' boundaries, first − second, with a paired 95% interval.
 
-    Both solved the same instances, so the luck of the draw cancels.
+    Both solved the same instances, so the luck of the draw cancels. A solver whose option is fixed
+    is compared, as it ran, with the other at each value that the other sweeps.
     """
     require(
         "solver" in outcomes.checked(ds).dims, "compare needs a dataset with both solvers in it"
     )
     along, labels = choose_axis(ds, along), {str(each): each for each in ds["solver"].values}
     names = [n if n in labels else catalog.look_up(n, labels, "solver") for n in (first, second)]
-    one, other = (
-        Lines(outcomes.success(ds, threshold).sel(solver=name, drop=True), along) for name in names
-    )
+    ds = with_values(ds, along)
+    sides = [_as_it_ran(ds.sel(solver=name, drop=True), along) for name in names]
+    won = xr.broadcast(*(outcomes.success(side, threshold) for side in sides))
+    one, other = (Lines(each, along) for each in won)
     found = paired(one, other, names)
     attrs = {"along": along, "first": names[0], "second": names[1]}
     return xr.Dataset({key: one.label(value) for key, value in found.items()}, attrs=attrs)
+
+
+def _as_it_ran(ds: xr.Dataset, along: str) -> xr.Dataset:
+    """One solver's results, without the axes on which it has a single place among several."""
+    asked = outcomes.is_asked(ds)
+    for dim in asked.dims:
+        places = asked.any([other for other in asked.dims if other != dim]).values
+        if dim != along and places.size > 1 and places.sum() == 1:
+            ds = ds.isel({dim: places.argmax()}, drop=True)
+    return ds

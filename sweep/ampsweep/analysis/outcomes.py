@@ -46,7 +46,10 @@ def success(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:
 
 
 def success_rate(ds: xr.Dataset, threshold: float | None = None) -> xr.Dataset:
-    """`success`, its Wilson 95% interval (`lower`, `upper`), `trials` run and `pending`."""
+    """`success`, its Wilson 95% interval (`lower`, `upper`), and counts of cells.
+
+    `trials` have finished, those `pending` have not been run, and `errors` raised an exception.
+    """
     won = success(ds, threshold)
     trials = won.count("trial")
     n = trials.where(trials > 0)
@@ -55,21 +58,39 @@ def success_rate(ds: xr.Dataset, threshold: float | None = None) -> xr.Dataset:
     centre = (rate + shrink / 2) / (1 + shrink)
     half = np.sqrt(shrink * (rate * (1 - rate) + shrink / 4)) / (1 + shrink)
     lower, upper = (centre - half).clip(0, rate), (centre + half).clip(rate, 1)
-    counts = {"trials": trials, "pending": pending(ds).sum("trial")}
+    counts = {"trials": trials} | unfinished(ds, ["trial"])
     return xr.Dataset({"success": rate, "lower": lower, "upper": upper} | counts)
 
 
-def pending(ds: xr.Dataset) -> xr.DataArray:
-    """The cells that the next run will solve: not yet run, or ended in an error."""
-    left = ~finished(ds := checked(ds))
-    return (left & (ds["status"] != Status.SKIPPED.code) if "status" in ds else left).compute()
+def ended_as(ds: xr.Dataset, status: Status) -> xr.DataArray:
+    """Which cells have this status. In a dataset without statuses, a cell with no value pends."""
+    if "status" not in ds:
+        return (ds["nmse"].isnull() & (status == Status.PENDING)).compute()
+    # Joining datasets on different grids leaves NaN where neither had a cell.
+    codes = ds["status"].fillna(Status.SKIPPED.code)
+    return (codes == status.code).compute().drop_attrs(deep=False)
+
+
+def unfinished(ds: xr.Dataset, over: list[str]) -> dict[str, xr.DataArray]:
+    """How many cells the next run will solve: those `pending`, and the `errors`."""
+    return {
+        "pending": ended_as(checked(ds), Status.PENDING).sum(over),
+        "errors": ended_as(checked(ds), Status.ERROR).sum(over),
+    }
+
+
+def is_asked(ds: xr.Dataset) -> xr.DataArray:
+    """False where no trial was wanted, as at an option's value that a solver does not take."""
+    return ~ended_as(checked(ds), Status.SKIPPED).all("trial")
 
 
 def average(ds: xr.Dataset, variable: str = "mse", how: Average = "median") -> xr.Dataset:
     """The `average` over the finished trials, with a band (`lower`, `upper`).
 
     "median" has the quartiles for its band. "mean" has its 95% interval, and so has "db", the
-    mean of each trial's 10 log₁₀. In a trace, a trial that has stopped keeps its last value.
+    mean of each trial's 10 log₁₀. A trace ends once more than half of its trials have stopped.
+    Until then those that have stopped count with their last value, so that the slow ones do not
+    take over the average.
     """
     require(how in ("mean", "median", "db"), f"average must be mean, median or db, not {how!r}")
     ds = checked(ds)
@@ -77,7 +98,8 @@ def average(ds: xr.Dataset, variable: str = "mse", how: Average = "median") -> x
     values = ds[variable].compute().astype(float)
     if "iteration" in values.dims:
         last = values.isel(iteration=(values.count("iteration") - 1).clip(0), drop=True)
-        values = values.fillna(last.drop_vars("iteration", errors="ignore"))
+        goes_on = 2 * values.count("trial") >= finished(ds).sum("trial").compute()
+        values = values.fillna(last.drop_vars("iteration", errors="ignore")).where(goes_on)
     values = values.where(finished(ds).compute()).clip(max=1e100)
     if how == "median":
         bands = values.fillna(np.inf).transpose(..., "trial")

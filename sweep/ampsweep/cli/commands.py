@@ -43,7 +43,7 @@ def run(
     """Run a study, print its boundaries and draw its figures. Run again to resume or extend.
 
     Args:
-        spec: A TOML file, or the name of a bundled pipeline.
+        spec: A TOML file, the name of a bundled pipeline, or a store to complete.
         output: The store: a folder or an s3:// URL. By default NAME.zarr.
         workers: Run on this many local workers.
         settings: Override a key, such as --set trials=5 or --set swamp.max_iter=300.
@@ -57,7 +57,7 @@ def run(
 
     loaded = launching.load(spec, settings or [], cluster, workers, scheduler, dashboard)
     part = launching.parse_shard(shard) if shard else None
-    store = output or Path(spec).stem + (".shard-{}-of-{}".format(*part) if part else "") + ".zarr"
+    store = output or launching.default_store(spec, part)
     return (launching.rehearse if dry_run else launching.launch)(loaded, store, part)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from ampsweep.execution.progress import Progress
 from ampsweep.execution.running import Sweep
 from ampsweep.spec import reading
 from ampsweep.spec.model import Cluster, Spec
-from ampsweep.store.results import Results, is_finished
+from ampsweep.store import access
+from ampsweep.store.results import Results
 
 #: A longer table is left to `ampsweep boundary`.
 _MOST_ROWS = 200
@@ -38,7 +40,21 @@ def load(
         replaced["cluster"] = {"address": scheduler}
     if workers is not None:
         replaced["cluster"] = Cluster(workers=workers).model_dump(exclude_unset=True)
-    return Spec.load(source, settings + ["cluster.dashboard=true"] * dashboard, **replaced)
+    settings = settings + ["cluster.dashboard=true"] * dashboard
+    if is_store(source):
+        return Spec.from_table(access.read(source).study.as_spec(), settings, replaced)
+    return Spec.load(source, settings, **replaced)
+
+
+def is_store(source: str) -> bool:
+    """A store can stand for the spec that asks for all its cells."""
+    return "://" in source or Path(source, "zarr.json").expanduser().is_file()
+
+
+def default_store(source: str, shard: tuple[int, int] | None) -> str:
+    if shard:
+        return "{}.shard-{}-of-{}.zarr".format(Path(source).stem, *shard)
+    return source if is_store(source) else f"{Path(source).stem}.zarr"
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -73,7 +89,7 @@ def _present(results: Results, store: str, formats: list[Any], *, redraw: bool) 
     """The sweep is done and stored, so trouble here is no failure of the run."""
     from ampsweep.analysis import boundaries  # it loads xarray
 
-    study, ds, folder = results.study, results.to_dataset(), figure_folder(store)
+    study, ds, folder = results.study, results.to_dataset(store), figure_folder(store)
     if max(study.shape[1:-1], default=1) == 1:
         reports.single_point(ds)
         if not study.traces:
@@ -96,17 +112,17 @@ def _present(results: Results, store: str, formats: list[Any], *, redraw: bool) 
 
 def rehearse(spec: Spec, store: str, shard: tuple[int, int] | None) -> int:
     from ampsweep.execution import estimating
-    from ampsweep.store import access
 
     sweep = Sweep(spec, shard=shard)
     results = access.preview(store, sweep.study)
     wanted = sweep.wanted(results)
-    todo = wanted & ~is_finished(results.status)
+    todo = wanted & results.lacking(timing=sweep.study.timing)
     sizes = zip(sweep.study.dims, sweep.study.shape, strict=True)
     print("Grid: " + " × ".join(f"{size:,} {dim}" for dim, size in sizes))
     print(f"Cells: {np.count_nonzero(wanted):,}, of which {np.count_nonzero(todo):,} to run")
     print(f"Memory: about {format_bytes(int(sweep.plan.memory))} for each worker", flush=True)
-    seconds = estimating.cpu_seconds(results.study, sweep.models, todo)
+    asked = replace(results.study, timing=sweep.study.timing)
+    seconds = estimating.cpu_seconds(asked, sweep.models, todo)
     limit = "; a search runs a small part of this" * bool(spec.search)
     print(f"CPU time: about {format_time(seconds)}, from a short pilot on this machine{limit}")
     return 0

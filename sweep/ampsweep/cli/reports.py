@@ -12,6 +12,7 @@ from rich.cells import cell_len
 from ampsolvers import Status
 from ampsweep.spec import reading
 from ampsweep.spec.models import Models
+from ampsweep.spec.values import coordinate_text
 from ampsweep.store.results import Results, is_finished
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def _number(value: float) -> str:
 
 def boundaries(table: "xarray.Dataset") -> None:
     """A result of `boundary`, `extrapolate` or `compare`."""
+    from ampsweep.analysis.boundaries import NOT_RUN
     from ampsweep.analysis.tables import to_frame
 
     along, paired = table.attrs["along"], "difference" in table
@@ -51,13 +53,16 @@ def boundaries(table: "xarray.Dataset") -> None:
     extras = [key for key in ("width", "width_exponent", "theory") if key in table]
     rows = []
     for row in to_frame(table).to_dict("records"):
+        if row["reason"] == NOT_RUN:
+            continue
         interval = f"{_number(row['lower'])} to {_number(row['upper'])}"
         notes = (
             row.get("theory_kind"),
             row["reason"],
             row.get("pending") and f"{row['pending']} pending",
+            row.get("errors") and f"{row['errors']} raised an error",
         )
-        place = [f"{row[dim]:g}" if dim != "solver" else row[dim] for dim in dims]
+        place = [coordinate_text(row[dim]) for dim in dims]
         numbers = _number(row[value]), "-" if np.isnan(row[value]) else interval
         more = [_number(row[key]) for key in extras]
         rows.append([*place, *numbers, *more, "; ".join(filter(None, notes))])
@@ -67,9 +72,17 @@ def boundaries(table: "xarray.Dataset") -> None:
 def single_point(ds: "xarray.Dataset") -> None:
     from ampsweep.analysis import outcomes
 
-    rates, typical = outcomes.success_rate(ds)["success"], outcomes.average(ds)["average"]
-    columns = ds["solver"].values, *(map(_number, it.values.ravel()) for it in (rates, typical))
-    _table(["solver", "success rate", "median MSE"], zip(*columns, strict=True))
+    rates = outcomes.success_rate(ds)
+    columns = {
+        "solver": ds["solver"].values,
+        "success rate": map(_number, rates["success"].values.ravel()),
+        "median MSE": map(_number, outcomes.average(ds)["average"].values.ravel()),
+    }
+    diverged = (ds["status"] == Status.DIVERGED.code).sum("trial")
+    for name, counts in (("diverged", diverged), ("errors", rates["errors"])):
+        if counts.any():
+            columns[name] = counts.values.ravel()
+    _table(list(columns), zip(*columns.values(), strict=True))
 
 
 def status(results: Results) -> None:
@@ -87,7 +100,7 @@ def status(results: Results) -> None:
 
 def errors(results: Results) -> None:
     """Each message once, with the first cell that gave it."""
-    study, cells = results.study, np.flatnonzero(results.status == Status.ERROR.code)
+    study, cells = results.study, np.flatnonzero(results.arrays["message"] != "")
     messages = results.arrays["message"].ravel()[cells].tolist()
     for message, count in collections.Counter(messages).most_common(10):
         index = np.unravel_index(cells[messages.index(message)], study.shape)

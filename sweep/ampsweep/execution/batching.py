@@ -55,6 +55,7 @@ class Plan:
             self.drawing[g] = drawing = ensemble.memory(m, n)
             needed = BASE_MEMORY + drawing + min(drawing, _SHARED_DRAW) + 400 * max(n, m, WIDTH)
             needed += max(solver.workspace(m, n) for solver in solvers)
+            needed += drawing / 2 * study.timing  # each solve makes its own copy of the matrix
             if needed > self.memory:
                 self.memory, self.largest = needed, f"n = {n}, alpha = {at['alpha']}"
         #: For each point, on a typical core. Runs correct the scale as they go.

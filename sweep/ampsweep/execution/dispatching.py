@@ -96,7 +96,7 @@ class Dispatcher:
             elif cells.size > 1:
                 suspects += np.array_split(cells, min(cells.size, 8))
             else:
-                values = blank(cells.shape, self._plan.study.traces)
+                values = blank(cells.shape, self._plan.study)
                 values["status"][:] = Status.ERROR.code
                 values["message"][:] = "its worker died each time; it may need more memory"
                 self._deliver(cells, values)

@@ -1,25 +1,27 @@
 """What a worker does with a batch: draw, solve, measure, and return a few numbers for each cell."""
 
+import copy
 import functools
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ampsolvers import Result, Status, metrics
 from ampsolvers.component import Array
-from ampsolvers.matrix import Matrix
+from ampsolvers.matrix import Matrix, as_matrix
+from ampsolvers.problem import Monitor
 from ampsolvers.solving import solve_batch
-from ampsweep.execution import instances
+from ampsweep.execution import instances, timing
 from ampsweep.spec.cells import Cell, cell_at
 from ampsweep.spec.models import Models
 from ampsweep.spec.study import Study
-from ampsweep.store.results import MEASURES, TRACES, blank
+from ampsweep.store.results import TRACES, blank
 
 #: Signal entries solved at once: enough to hide Python's overhead, few enough to stay in cache.
 WIDTH = 2**17
@@ -46,6 +48,15 @@ class Work:
         return cell
 
 
+class _Draw(NamedTuple):
+    """One matrix of a trial."""
+
+    trial: int
+    phi: Matrix
+    #: As it was drawn. Only a timed run keeps it, to give each solve a matrix with nothing cached.
+    array: Any
+
+
 @functools.cache
 def _thread_pools() -> Any:
     import scipy.linalg  # noqa: F401  (Numba calls SciPy's own BLAS, which must be loaded to be limited)
@@ -56,7 +67,7 @@ def _thread_pools() -> Any:
 def evaluate(work: Work, cells: Array) -> tuple[dict[str, Array], float]:
     """The variables of the given flat cells, and the seconds that it all took."""
     start, study = time.perf_counter(), work.study
-    out = blank(cells.shape, study.traces)
+    out = blank(cells.shape, study)
     # By (trial, N), by matrix, by cell. A solver repeats along another's option, and runs once.
     tree: dict[Any, dict[Any, dict[Cell, list[int]]]] = defaultdict(lambda: defaultdict(dict))
     for row, flat in enumerate(cells.tolist()):
@@ -68,67 +79,100 @@ def evaluate(work: Work, cells: Array) -> tuple[dict[str, Array], float]:
             todo = list(groups)
             while todo:
                 try:
-                    for phi in instances.matrices(study.seed, trial, n, list(todo)):
-                        for chunk in _chunks(list(groups[todo[0]])):
-                            _solve(study, trial, phi, {c: groups[todo[0]][c] for c in chunk}, out)
-                        del todo[0], phi
+                    for array in instances.matrices(study.seed, trial, n, list(todo)):
+                        draw = _Draw(trial, as_matrix(array), array if study.timing else None)
+                        del array
+                        for chunk in _chunks(list(groups[todo[0]]), alone=study.timing):
+                            _solve(study, draw, {c: groups[todo[0]][c] for c in chunk}, out)
+                        del todo[0], draw
                 except Exception as error:
                     for rows in groups[todo.pop(0)].values():
                         _fail(out, rows, error)
     return out, time.perf_counter() - start
 
 
-def _chunks(cells: list[Cell]) -> Iterator[list[Cell]]:
+def _chunks(cells: list[Cell], *, alone: bool) -> Iterator[list[Cell]]:
     """Cells that one call of a solver can take together."""
     alike = defaultdict(list)
     for cell in cells:
         alike[cell.solver, type(cell.assumed_prior), cell.learn].append(cell)
-    width = max(WIDTH // max(cells[0].n, cells[0].m), 1)
+    width = 1 if alone else max(WIDTH // max(cells[0].n, cells[0].m), 1)
     for group in alike.values():
         for first in range(0, len(group), width):
             yield group[first : first + width]
 
 
-def _solve(
-    study: Study, trial: int, phi: Matrix, rows: dict[Cell, list[int]], out: dict[str, Array]
-) -> None:
+def _solve(study: Study, draw: _Draw, rows: dict[Cell, list[int]], out: dict[str, Array]) -> None:
     cells = list(rows)
     try:
-        x, y = instances.signals(study.seed, trial, phi, [(c.prior, c.channel) for c in cells])
-        rulers = [
+        models = [(cell.prior, cell.channel) for cell in cells]
+        x, y = instances.signals(study.seed, draw.trial, draw.phi, models)
+        errors_of = [
             functools.partial(metrics.errors, truth, cell.prior, cell.channel)
             for truth, cell in zip(x, cells, strict=True)
         ]
-        told = [cell.assumed_prior for cell in cells], [cell.assumed_channel for cell in cells]
-        seed, monitors = (
-            instances.solver_seed(study.seed, trial, phi.n),
-            rulers * bool(study.traces),
-        )
-        results = solve_batch(cells[0].solver, phi, y, told, cells[0].learn, seed, monitors)
-        for cell, ruler, result in zip(cells, rulers, results, strict=True):
-            _report(out, rows[cell], result, ruler(result.mean, result.inclusion), study.traces)
+        results, seconds = _measured(study, draw, cells, y, errors_of if study.traces else ())
+        for cell, errors, result, share in zip(cells, errors_of, results, seconds, strict=True):
+            _report(out, rows[cell], result, errors(result.mean, result.inclusion), share, study)
     except Exception as error:
         if len(cells) == 1:
             _fail(out, rows[cells[0]], error)
         else:  # find the culprit, and let the others through
             for cell in cells:
-                _solve(study, trial, phi, {cell: rows[cell]}, out)
+                _solve(study, draw, {cell: rows[cell]}, out)
+
+
+def _measured(
+    study: Study, draw: _Draw, cells: list[Cell], y: Array, monitors: Sequence[Monitor]
+) -> tuple[list[Result], list[float]]:
+    """The results of cells that one call can take, and the seconds of each."""
+    first, seed = cells[0], instances.solver_seed(study.seed, draw.trial, draw.phi.n)
+    told = [cell.assumed_prior for cell in cells], [cell.assumed_channel for cell in cells]
+
+    def solve(phi: Matrix, monitors: Sequence[Monitor] = ()) -> list[Result]:
+        # A timed cell may be solved again, so a solver must not change its y or use up its seed.
+        return solve_batch(
+            first.solver, phi, y.copy(), told, first.learn, copy.copy(seed), monitors
+        )
+
+    if study.timing:
+        kind = first.solver, first.learn, *map(type, (first.ensemble, told[0][0], told[1][0]))
+        results, seconds = timing.alone(lambda: solve(as_matrix(draw.array)), kind)
+        # Comparing each iterate with the truth is no part of a solver's cost.
+        return solve(draw.phi, monitors) if monitors else results, [seconds]
+    start = time.perf_counter()
+    results = solve(draw.phi, monitors)
+    seconds = time.perf_counter() - start
+    return results, timing.shares(seconds, [result.iterations for result in results]).tolist()
 
 
 def _report(
-    out: dict[str, Array], rows: list[int], result: Result, errors: tuple[float, ...], traces: int
+    out: dict[str, Array],
+    rows: list[int],
+    result: Result,
+    errors: tuple[float, ...],
+    seconds: float,
+    study: Study,
 ) -> None:
-    numbers = [np.inf if error != error else error for error in errors]  # NaN means "not run"
-    for row in rows:
-        for name, value in zip(
-            MEASURES, [*numbers, result.iterations, result.seconds], strict=True
-        ):
+    # NaN means "not run".
+    mse, nmse, support_error = (np.inf if error != error else error for error in errors)
+    values = {
+        "mse": mse,
+        "nmse": nmse,
+        "support_error": support_error,
+        "iterations": result.iterations,
+        "seconds": seconds,
+        "status": result.status.code,
+    }
+    if study.timing:
+        values["seconds"] = values["time_to_solution"] = seconds
+    for name, value in values.items():
+        for row in rows:
             out[name][row] = value
-        out["status"][row] = result.status.code
-    if traces and result.trace:
-        mse, _, support = np.clip(np.array(result.trace[:traces]), 0, 1e38).T
-        for name, values in zip(TRACES, (mse, support), strict=True):
-            out[name][rows, : len(values)] = values
+    if study.traces and result.trace:
+        mses, _, supports = np.clip(np.array(result.trace[: study.traces]), 0, 1e38).T
+        for name, trace in zip(TRACES, (mses, supports), strict=True):
+            out[name][rows, : len(trace)] = trace
 
 
 def _fail(out: dict[str, Array], rows: list[int], error: Exception) -> None:

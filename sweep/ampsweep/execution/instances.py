@@ -1,13 +1,14 @@
 """Draw instances. Each is a function of the seed, the trial and its own parameter values only."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from ampsolvers import Channel, Ensemble, Prior
+from ampsolvers import Channel, Ensemble, Prior, catalog
 from ampsolvers.component import Array
 from ampsolvers.ensembles.base import Independent
-from ampsolvers.matrix import Matrix, as_matrix
+from ampsolvers.matrix import Matrix
 
 _MATRIX, _SIGNAL, _NOISE, _SOLVER = range(4)
 
@@ -18,21 +19,26 @@ def _seed(seed: int, *key: int) -> np.random.SeedSequence:
 
 def matrices(
     seed: int, trial: int, n: int, wanted: Sequence[tuple[Ensemble, int]]
-) -> Iterator[Matrix]:
-    """The matrix of each (ensemble, M), all of one class. I.i.d. ones share one draw."""
+) -> Iterator[Any]:
+    """The array of each (ensemble, M), all of one class. Built-in i.i.d. ones share one draw."""
     key, first = _seed(seed, _MATRIX, trial, n), wanted[0][0]
-    if isinstance(first, Independent) and len(wanted) > 1:
+    # A subclass may draw in its own way, in which a small matrix is no part of a large one.
+    built_in = type(first) in catalog.built_in(Ensemble).values()  # type: ignore[type-abstract]
+    if isinstance(first, Independent) and built_in and len(wanted) > 1:
         standard = first.standard(max(m for _, m in wanted), n, np.random.default_rng(key))
         for ensemble, m in wanted:
             assert isinstance(ensemble, Independent)
-            yield as_matrix(ensemble.shift(standard[:m], overwrite=False))
+            yield ensemble.shift(standard[:m], overwrite=False)
     else:
         for ensemble, m in wanted:
-            matrix = as_matrix(ensemble.draw(m, n, np.random.default_rng(key)))
-            if (matrix.m, matrix.n) != (m, n):
-                raise ValueError(f"{ensemble.name} drew {matrix.m} × {matrix.n}, not {m} × {n}")
-            yield matrix
-            del matrix
+            yield _draw(ensemble, m, n, key)
+
+
+def _draw(ensemble: Ensemble, m: int, n: int, key: np.random.SeedSequence) -> Any:
+    array = ensemble.draw(m, n, np.random.default_rng(key))
+    if np.shape(array) != (m, n):
+        raise ValueError(f"{ensemble.name} drew the shape {np.shape(array)}, not {m} × {n}")
+    return array
 
 
 def signals(

@@ -63,7 +63,7 @@ def run(
     if outcome.failed:
         message = f"{outcome.failed:,} cells raised an error; see `ampsweep status {store}`"
         warnings.warn(message, stacklevel=2)
-    return outcome.results.to_dataset()
+    return outcome.results.to_dataset(store)
 
 
 class Sweep:
@@ -117,8 +117,8 @@ class Sweep:
             self._lease: Lease
             with access.writing(where, study) as (self._store, self._lease):
                 self.results, self._flushed = self._store.results, time.monotonic()
-                self._work = Work(self.results.study, self.models)
-                self._plan = Plan(self.results.study, self.models)
+                asked = replace(self.results.study, timing=self.study.timing)
+                self._work, self._plan = Work(asked, self.models), Plan(asked, self.models)
                 try:
                     with progress:
                         self._fill(self.wanted(self.results))
@@ -138,7 +138,7 @@ class Sweep:
         self._store.record(cells, {"status": np.array(Status.SKIPPED.code)})
 
     def _compute(self, wanted: Array) -> None:
-        todo = wanted & ~is_finished(self.results.status)
+        todo = wanted & self.results.lacking(timing=self.study.timing)
         if not todo.any():
             return
         if self._dispatcher is None:
@@ -159,9 +159,13 @@ class Sweep:
         return self._pool
 
     def _deliver(self, cells: Array, values: dict[str, Array]) -> None:
-        self._store.record(cells, values)
+        raised = values["status"] == Status.ERROR.code
+        # A cell that was solved again only to be timed keeps its results if that fails.
+        kept = raised & is_finished(self.results.status.flat[cells])
+        self._store.record(cells[kept], {"message": values["message"][kept]})
+        self._store.record(cells[~kept], {name: array[~kept] for name, array in values.items()})
         self.solved += cells.size
-        self.failed += int(np.count_nonzero(values["status"] == Status.ERROR.code))
+        self.failed += int(np.count_nonzero(raised))
         self._progress.advance(cells.size, self._plan.cost(cells))
 
     def _tick(self) -> None:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from ampsolvers import catalog
 from ampsolvers.component import InputError
 from ampsweep.spec import reading
+from ampsweep.spec.matrix_file import File
 
 
 def _not_a_flag(value: object) -> object:
@@ -74,6 +75,8 @@ class Search(Table):
 Kind = Literal[
     "phase", "boundary", "regions", "success", "error", "time", "traces", "scaling", "stability"
 ]
+Variable = Literal["mse", "nmse", "support_error", "iterations", "seconds", "time_to_solution"]
+_TIMES = "seconds", "time_to_solution"
 
 
 class Figure(Table):
@@ -82,14 +85,16 @@ class Figure(Table):
     name: str | None = Field(default=None, pattern=r"^\w[\w .-]{0,99}$")
     x: Annotated[str | None, Name] = None
     y: Annotated[str | None, Name] = None
-    variable: Annotated[Literal["mse", "nmse", "support_error", "iterations", "seconds"], Name] = (
-        "mse"
-    )
+    variable: Annotated[Variable, Name] = "mse"
     average: Annotated[Literal["mean", "median", "db"], Name] = "median"
     #: A solver option whose best value is chosen with the truth. The figure says so.
     best_over: Annotated[str | None, Name] = None
     #: Draw only these values of some axes.
     where: dict[str, Any] = {}
+
+    @property
+    def shows_time(self) -> bool:
+        return self.kind == "time" or (self.kind == "error" and self.variable in _TIMES)
 
 
 class Cluster(Table):
@@ -136,6 +141,8 @@ class Spec(Table):
     success: float = Field(default=1e-4, gt=0)
     #: How many iterations' errors to keep; true for all, up to 1000.
     traces: bool | Annotated[int, Field(ge=0)] = False
+    #: Solve cells one at a time, and store `time_to_solution`. A figure of time implies it.
+    timing: bool = False
     search: Search | None = None
     #: By default, the figure that suits the axes.
     figures: Annotated[list[Figure], Listed] | None = None
@@ -163,13 +170,36 @@ class Spec(Table):
         table = reading.read_toml(file)
         if "problem" not in map(catalog.canonical, table):
             raise InputError(f"{file} has no [problem] table; `ampsweep new` writes an example")
-        table = known_keys(table, cls.model_fields, "key in spec") | replaced
-        if isinstance(problem := table["problem"], dict):
-            for key, value in problem.items():
-                if catalog.canonical(key) == "path" and isinstance(value, str):
-                    problem[key] = str(file.parent / Path(value).expanduser())
+        return cls.from_table(table, settings, replaced, file.parent)
+
+    @classmethod
+    def from_table(
+        cls,
+        table: Mapping[str, Any],
+        settings: Iterable[str],
+        replaced: Mapping[str, Any],
+        folder: Path = Path(),
+    ) -> Self:
+        """As `load`, for keys that have been read. The files that they name are in `folder`."""
+        table = known_keys(table, cls.model_fields, "key in spec") | dict(replaced)
+        written = _problem_keys(table).get("path")
         for setting in settings:
             reading.override(table, setting, cls.model_fields)
+        keys = _problem_keys(table)
+        # A plug-in's key may be called `path` too, and need not be a file.
+        is_file = catalog.canonical(str(keys.get("matrix"))) == File.name
+        if is_file and isinstance(written, str) and keys.get("path") is written:
+            path = str(folder / Path(written).expanduser())
+            table["problem"] = {
+                key: path if catalog.canonical(key) == "path" else value
+                for key, value in table["problem"].items()
+            }
         spec = cls(**table)
-        plugins = [file.parent / path.expanduser() for path in spec.plugins]
+        plugins = [folder / path.expanduser() for path in spec.plugins]
         return spec.model_copy(update={"plugins": plugins})
+
+
+def _problem_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of [problem] by their canonical names, before they have been checked."""
+    problem = table["problem"] if isinstance(table["problem"], dict) else {}
+    return {catalog.canonical(key): value for key, value in problem.items()}

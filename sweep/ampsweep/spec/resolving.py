@@ -21,7 +21,7 @@ DEFAULTS = {"matrix": "gaussian", "prior": "gauss-bernoulli", "channel": "awgn"}
 _RESERVED = {"n", "alpha", "solver", "trial", "iteration", "name", "method", "learn", *DEFAULTS}
 _RESERVED |= {"mse", "nmse", "support_error", "iterations", "seconds", "status", "message"}
 _RESERVED |= {"critical", "lower", "upper", "width", "reason", "cells", "pending", "theory"}
-_RESERVED |= {"success", "average", "trials", "difference"}
+_RESERVED |= {"success", "average", "trials", "difference", "errors", "time_to_solution"}
 
 
 def resolve(spec: Spec) -> tuple[Study, Models]:
@@ -45,6 +45,7 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         digests=_digests(problem, solvers.values(), models),
         keys={kind: field_names(models.find(kind, problem[kind])) for kind in DEFAULTS},
         discrete=models.find("prior", problem["prior"]).discrete,
+        timing=spec.timing or any(figure.shows_time for figure in spec.figures or []),
         success=spec.success,
         search=spec.search.model_dump() if spec.search else None,
         figures=spec.model_dump(mode="json", include={"figures"}, exclude_unset=True).get(

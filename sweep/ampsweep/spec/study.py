@@ -1,5 +1,6 @@
 """A spec with every default filled in and every range expanded. It is data, and names no code."""
 
+import copy
 import functools
 import hashlib
 import json
@@ -11,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from ampsolvers.component import InputError, require
+from ampsolvers.component import InputError, is_number, require
+from ampsweep.spec.matrix_file import File
 
 #: Raise this with any change that alters the instances drawn or a solver's results. Stores with
 #: another value still open, but new cells are not mixed into them.
-NUMERICS = 1
+NUMERICS = 2
 MOST_CELLS = 20_000_000
 MOST_TRACE_VALUES = 200_000_000
 
@@ -50,6 +52,10 @@ class Study:
     #: The keys of the prior, the channel and the matrix.
     keys: dict[str, list[str]]
     discrete: bool
+    #: Cells are solved one at a time, and have a `time_to_solution`.
+    timing: bool = False
+    #: The layout of store format 1, in which a fixed option has no place of its own on an axis.
+    fixed_options_repeat: bool = False
     # The rest shapes only the analysis, so a later spec may change it.
     success: float = 1e-4
     search: dict[str, Any] | None = None
@@ -59,10 +65,20 @@ class Study:
 
     @cached_property
     def axes(self) -> dict[str, list[Any]]:
-        """Every dimension but `trial`, in order."""
+        """Every dimension but `trial`, in order.
+
+        An option's axis holds each value at which some solver runs, with None (unset) last.
+        """
         tables = self.problem, *self.solvers.values()
-        swept = {k: v for table in tables for k, v in table.items() if isinstance(v, list)}
-        return {"solver": list(self.solvers), **dict(sorted(swept.items()))}
+        swept = {key for table in tables for key in table if isinstance(table[key], list)}
+        axes: dict[str, list[Any]] = {"solver": list(self.solvers)}
+        for key in sorted(swept):
+            if key in self.problem:
+                axes[key] = self.problem[key]
+                continue
+            used = {value for label in self.solvers for value in self.values(label, key) or []}
+            axes[key] = sorted(used - {None}) + [None] * (None in used)
+        return axes
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -86,11 +102,33 @@ class Study:
         )
 
     def values(self, label: str, key: str) -> list[Any] | None:
-        """The values of `key` that solver `label` runs at, or None if it ignores that key."""
+        """The values of the axis `key` at which solver `label` runs; None if it has no such key.
+
+        Every solver has the `assumed_` keys, and is told the truth where it leaves them unset.
+        """
         table = self.problem if key in self.problem else self.solvers[label]
-        if key not in table:
+        value = table.get(key)
+        if isinstance(value, list):
+            return value
+        has_key = key in table or key.startswith("assumed_")
+        if not has_key or (self.fixed_options_repeat and key not in self.problem):
             return None
-        return table[key] if isinstance(table[key], list) else [table[key]]
+        return [value if is_number(value) else None]
+
+    def places(self, label: str, key: str) -> list[int]:
+        """Where on the axis `key` that solver's results are. Without the key, they repeat."""
+        place = {value: at for at, value in enumerate(self.axes[key])}
+        return [place[value] for value in self.values(label, key) or place]
+
+    def as_spec(self) -> dict[str, Any]:
+        """The keys of a spec that asks for this whole study, but for its `plugins`."""
+        solvers = [
+            _given(options) | {"name": label, "learn": options.get("learn", "").split()}
+            for label, options in self.solvers.items()
+        ]
+        keys = "seed", "trials", "traces", "timing", "success", "search", "figures"
+        top = _given({key: getattr(self, key) for key in keys})
+        return copy.deepcopy(top | {"problem": _given(self.problem), "solvers": solvers})
 
     def to_json(self) -> str:
         data = {key: getattr(self, key) for key in self.__dataclass_fields__}
@@ -130,16 +168,11 @@ class Study:
                 "Use another store. Or give a changed solver a new name, or a changed number a "
                 "list of both values."
             )
-        for key in {
-            k for table in solvers.values() for k, v in table.items() if isinstance(v, list)
-        }:
-            sweeping = [table for table in solvers.values() if isinstance(table.get(key), list)]
-            values = sorted({value for table in sweeping for value in table[key]})
-            for table in sweeping:
-                table[key] = values
         joined = replace(
             new,
             trials=max(self.trials, new.trials),
+            timing=self.timing or new.timing,
+            fixed_options_repeat=False,
             problem=problem,
             solvers=solvers,
             digests=self.digests | new.digests,
@@ -147,6 +180,10 @@ class Study:
         )
         joined.check_size()
         return joined
+
+
+def _given(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if value is not None}
 
 
 @functools.lru_cache(8)
@@ -166,8 +203,8 @@ def _join(
         a, b = old.get(key), new.get(key)
         if (isinstance(a, list) or isinstance(b, list)) and a is not None and b is not None:
             joined[key] = sorted({*np.atleast_1d(a).tolist(), *np.atleast_1d(b).tolist()})
-        elif a == b or key == "path":  # a matrix may move; its digest must stay
-            joined[key] = b
+        elif a == b or (key == "path" and new.get("matrix") == File.name):
+            joined[key] = b  # a matrix file may move; its digest must stay
         else:
             differences.append(f"{owner}.{key}: {a!r} in the store, {b!r} now")
     return joined

@@ -20,10 +20,6 @@ def validate(study: Study, models: Models) -> None:
 
 
 def _check_axes(study: Study) -> None:
-    for label, options in study.solvers.items():
-        for key, value in options.items():
-            same = not isinstance(value, list) or value == study.axes[key]
-            require(same, f"{label} and another solver sweep {key} differently; give one list")
     if study.search:
         along = study.search["along"]
         require(

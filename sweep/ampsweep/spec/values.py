@@ -21,6 +21,13 @@ def canonical_float(value: float) -> float:
     return float(f"{value:.12g}") + 0.0
 
 
+def coordinate_text(value: Any) -> str:
+    """A value of an axis, as tables and figures show it. NaN is an option that is left unset."""
+    if isinstance(value, float):
+        return "unset" if np.isnan(value) else f"{value:g}"
+    return str(value)
+
+
 def parse(key: str, value: Any, kind: Any) -> Any:
     """`kind` is the annotation of the field that the key sets."""
     if not isinstance(value, dict | list | tuple | range | np.ndarray):
@@ -45,12 +52,13 @@ def select(where: Mapping[str, Any], axes: Mapping[str, list[Any]]) -> dict[str,
     for key, wanted in known_keys(where, axes, "axis in where").items():
         axis, places = axes[key], set()
         for value in wanted if isinstance(wanted, list | tuple) else [wanted]:
-            if key == "solver":
+            if isinstance(axis[0], str):
                 places.add(
                     axis.index(value) if value in axis else look_up(value, _places(axis), key)
                 )
             else:
-                hits = np.flatnonzero(np.isclose(axis, _scalar(key, value, float), 1e-5, 0))
+                number = np.nan if value == "unset" else _scalar(key, value, float)
+                hits = np.flatnonzero(np.isclose(axis, number, 1e-5, 0, equal_nan=True))
                 require(hits.size, f"where: {key} has no value {value}; it has {axis[:50]}")
                 places.add(int(hits[0]))
         require(places, f"where: {key} is an empty list")

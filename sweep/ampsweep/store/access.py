@@ -7,6 +7,7 @@ import json
 import os
 import platform
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import ampsweep
@@ -45,12 +46,17 @@ def read(where: Where) -> Results:
     if location.needs_repair():
         with contextlib.suppress(InputError, OSError), Lease(location):  # if no run is at it
             location.repair()
-    return location.load().results
+    stored = location.load().results
+    if not stored.study.fixed_options_repeat:
+        return stored
+    results = Results.empty(replace(stored.study, fixed_options_repeat=False), stored.attrs)
+    results.absorb(stored)
+    return results
 
 
 def open_store(where: Where) -> "xarray.Dataset":
     """Like `xarray.open_zarr`, but loaded, and with the cells of damaged chunks pending."""
-    return read(where).to_dataset()
+    return read(where).to_dataset(where)
 
 
 def combined(study: Study, parts: list[Results]) -> Results:
@@ -99,7 +105,7 @@ def writing(
 
 def merge(sources: Iterable[Where], into: Where) -> "xarray.Dataset":
     """Join stores into a new or existing one. The sources are not changed."""
-    return join(sources, into).to_dataset()
+    return join(sources, into).to_dataset(into)
 
 
 def join(sources: Iterable[Where], into: Where) -> Results:

@@ -1,5 +1,6 @@
 """A study's results in memory: the arrays that a store holds."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -18,8 +19,9 @@ MEASURES = {
     "nmse": "MSE over the signal's mean square; between unit vectors on a scale-blind channel",
     "support_error": "share of entries wrongly in or out of the support",
     "iterations": "iterations run",
-    "seconds": "share of the solver's time, on one core",
+    "seconds": "share of its batch's time in the solver, by iterations; no time to solution",
 }
+TIMES = {"time_to_solution": "seconds to solve this cell alone on one core, set-up included"}
 TRACES = {
     "mse_trace": "mse after each iteration; NaN after the last",
     "support_error_trace": "support_error after each iteration; NaN after the last",
@@ -39,11 +41,12 @@ def succeeded(variables: Any, exact: bool, threshold: float) -> Any:
     return won & (variables["status"] != Status.DIVERGED.code) if "status" in variables else won
 
 
-def blank(shape: tuple[int, ...], traces: int) -> dict[str, Array]:
+def blank(shape: tuple[int, ...], study: Study) -> dict[str, Array]:
     """Pending cells. `status` comes last, which is the order in which to write them."""
-    arrays = {name: np.full(shape, np.nan) for name in MEASURES}
-    if traces:
-        arrays |= {name: np.full((*shape, traces), np.nan, np.float32) for name in TRACES}
+    names = MEASURES | TIMES if study.timing else MEASURES
+    arrays = {name: np.full(shape, np.nan) for name in names}
+    if study.traces:
+        arrays |= {name: np.full((*shape, study.traces), np.nan, np.float32) for name in TRACES}
     message = np.zeros(shape, np.dtypes.StringDType())
     return arrays | {"message": message, "status": np.zeros(shape, np.uint8)}
 
@@ -51,7 +54,8 @@ def blank(shape: tuple[int, ...], traces: int) -> dict[str, Array]:
 def coordinates(study: Study) -> dict[str, Array]:
     """The axes, then the fixed parameters as scalars."""
     fixed = {key: value for key, value in study.problem.items() if value is not None}
-    values = {**fixed, **study.axes, "trial": np.arange(study.trials)}
+    axes = {key: [np.nan if it is None else it for it in axis] for key, axis in study.axes.items()}
+    values = {**fixed, **axes, "trial": np.arange(study.trials)}
     if study.traces:
         values["iteration"] = np.arange(1, study.traces + 1)
     arrays = {key: np.asarray(value) for key, value in values.items()}
@@ -62,7 +66,8 @@ def coordinates(study: Study) -> dict[str, Array]:
 def describe(name: str, study: Study) -> tuple[tuple[str, ...], dict[str, Any]]:
     """A variable's dimensions and attributes."""
     dims = (*study.dims, "iteration") if name in TRACES else study.dims
-    return dims, FLAGS if name == "status" else {"long_name": (MEASURES | TRACES).get(name, name)}
+    meaning = (MEASURES | TIMES | TRACES).get(name, name)
+    return dims, FLAGS if name == "status" else {"long_name": meaning}
 
 
 @dataclass
@@ -74,7 +79,9 @@ class Results:
 
     @staticmethod
     def empty(study: Study, attrs: dict[str, Any]) -> "Results":
-        return Results(study, blank(study.shape, study.traces), attrs)
+        results = Results(study, blank(study.shape, study), attrs)
+        results.status[results.unused()] = Status.SKIPPED.code
+        return results
 
     @property
     def status(self) -> Array:
@@ -83,6 +90,20 @@ class Results:
     def succeeded(self) -> Array:
         """Which cells recovered their signal, by the study's own rule."""
         return np.asarray(succeeded(self.arrays, self.study.discrete, self.study.success))
+
+    def unused(self) -> Array:
+        """The cells at a value of an option at which their solver does not run."""
+        study, mask = self.study, np.zeros(self.study.shape, bool)
+        for cells, label in zip(mask, study.solvers, strict=True):
+            for dimension, key in enumerate(study.dims[1:-1]):
+                others = np.delete(np.arange(len(study.axes[key])), study.places(label, key))
+                np.moveaxis(cells, dimension, 0)[others] = True
+        return mask
+
+    def lacking(self, *, timing: bool) -> Array:
+        """The cells that have no result, or no time to solution where one is wanted."""
+        unsolved: Array = ~is_finished(self.status)
+        return unsolved | np.isnan(self.arrays["time_to_solution"]) if timing else unsolved
 
     def record(self, cells: Array, values: Mapping[str, Array]) -> None:
         """`cells` are flat indices."""
@@ -96,13 +117,13 @@ class Results:
         for at, label in enumerate(other.solvers):
             here, there = [[self.study.axes["solver"].index(label)]], [[at]]
             for key, axis in list(self.study.axes.items())[1:]:
-                if isinstance((self.study.problem | self.study.solvers[label]).get(key), list):
-                    values = other.values(label, key) or []
-                    here.append(np.searchsorted(axis, values).tolist())
-                    there.append(list(range(len(values))))
-                else:  # another solver's option: this one's results repeat along it
-                    here.append(list(range(len(axis))))
-                    there.append([0] * len(axis))
+                if values := other.values(label, key):
+                    place = {value: at for at, value in enumerate(axis)}
+                    here.append([place[value] for value in values])
+                    there.append(other.places(label, key) if key in other.axes else [0])
+                else:  # its results repeat along this axis there, so the first will do
+                    here.append(self.study.places(label, key))
+                    there.append([0] * len(here[-1]))
             trials = list(range(other.trials))
             mesh = np.ix_(*there, trials)
             kept = [
@@ -129,10 +150,13 @@ class Results:
                     self.arrays["nmse"][here][both], other.arrays["nmse"][there][both]
                 )
             better = ~is_finished(mine) & (is_finished(theirs) | (mine == Status.PENDING.code))
-            for name, array in self.arrays.items():
-                block = array[here]
-                block[better] = other.arrays[name][there][better]
-                array[here] = block
+            if other.study.timing:
+                untimed = np.isnan(self.arrays["time_to_solution"][here])
+                better |= untimed & ~np.isnan(other.arrays["time_to_solution"][there])
+            for name, array in other.arrays.items():
+                block = self.arrays[name][here]
+                block[better] = array[there][better]
+                self.arrays[name][here] = block
 
     @staticmethod
     def _check_agreement(mine: Array, theirs: Array) -> None:
@@ -146,8 +170,8 @@ class Results:
                 "cells that they share; keep one of them"
             )
 
-    def to_dataset(self) -> "xarray.Dataset":
-        """What `xarray.open_zarr` gives, loaded."""
+    def to_dataset(self, source: str | os.PathLike[str]) -> "xarray.Dataset":
+        """What `xarray.open_zarr(source)` gives, loaded."""
         import xarray  # slow to import, and not needed until a run ends
 
         variables = {}
@@ -159,4 +183,6 @@ class Results:
             for key, array in coordinates(self.study).items()
         }
         attrs = self.attrs | {"spec": self.study.to_json()}
-        return xarray.Dataset(dict(sorted(variables.items())), coords, attrs)
+        ds = xarray.Dataset(dict(sorted(variables.items())), coords, attrs)
+        ds.encoding["source"] = os.fspath(source)
+        return ds

@@ -4,6 +4,7 @@ import json
 import math
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ampsolvers.component import Array
 from ampsweep.spec.study import Study
 from ampsweep.store.results import MEASURES, Results, blank, coordinates, describe, is_finished
 
-FORMAT = 1
+FORMAT = 2
 _CHUNK_CELLS = 20_000
 _CHUNK_TRACE_VALUES = 2_000_000
 _CODEC: Any = {"name": "zstd", "configuration": {"level": 1, "checksum": True}}
@@ -88,7 +89,9 @@ class Store:
         damaged |= finished & ~has_values | ~finished & ~np.isnan(arrays["mse"])
         damaged |= arrays["status"] >= len(Status)
         cells = np.flatnonzero(damaged)
-        self.record(cells, blank(cells.shape, study.traces))
+        self.record(cells, blank(cells.shape, study))
+        unused = self.results.unused() & (arrays["status"] != Status.SKIPPED.code)
+        self.record(np.flatnonzero(unused), {"status": np.array(Status.SKIPPED.code)})
 
     def _read(self, name: str, region: Any) -> bool:
         try:
@@ -145,7 +148,7 @@ def load(place: Path | str, *, writable: bool) -> Store:
             f"{place} has store format {attrs['ampsweep_format']}, and this release reads up to "
             f"{FORMAT}; upgrade ampsweep"
         )
-    study = Study.from_attrs(attrs)
+    study = replace(Study.from_attrs(attrs), fixed_options_repeat=attrs["ampsweep_format"] == 1)
     del attrs["spec"]
     store = Store(group, Results.empty(study, attrs))
     store._load()
