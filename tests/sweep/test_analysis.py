@@ -42,7 +42,9 @@ def test_theory_on_a_stores_coordinates():
     assert found["describes_matrix"].values.tolist() == [True, False]
     edge = ampsweep.boundary(ds, "alpha").sel(rho=0.1)
     assert edge["theory"].sel(gamma=0).values == pytest.approx([0.20756, 0.32879], abs=1e-4)
-    assert ["reference" in kind for kind in edge["theory_kind"].values[0]] == [False, True]
+    assert edge["theory"].sel(gamma=2, solver="amp").isnull()
+    assert edge["reference"].sel(gamma=2, solver="amp") == pytest.approx(0.20756, abs=1e-4)
+    assert ["reference" in kind for kind in edge["reference_kind"].values[0]] == [False, True]
     across = ampsweep.boundary(ds.sel(solver="basis-pursuit", gamma=0), "rho")["theory"]
     assert across.values == pytest.approx([np.nan, 0.2], abs=1e-4, nan_ok=True)
 
@@ -54,12 +56,17 @@ def test_variance_1_over_m_rescales_the_noise_and_noise_removes_the_jump():
     assert "no jump" in ampsweep.boundary(ds, threshold=0.2)["theory_kind"].item()
 
 
-def test_selections_keep_working_and_never_get_the_wrong_theory():
-    ds = run(spec(2, ["amp", "l1-amp"]))
-    for dropped in ({"solver": "l1-amp"}, {"rho": 0.1}):
-        assert ampsweep.boundary(ds.sel(dropped, drop=True))["theory"].isnull().all()
-    assert ampsweep.boundary(ds.sel(solver="l1-amp"))["theory"][0] == pytest.approx(0.32879, 1e-4)
+def test_selections_keep_working():
+    ds = run(spec(2, ["amp"]))
     one = ds.isel(trial=0)
     np.testing.assert_array_equal(ampsweep.average(one)["average"], one["mse"])
     with pytest.raises(ampsweep.InputError, match="empty"):
         ampsweep.boundary(ds.sel(alpha=slice(2, 3)))
+
+
+def test_the_average_of_traces_ends_when_most_trials_have_stopped():
+    nan = np.nan
+    traces = [[8, 4, nan, nan, nan], [9, 6, 2, nan, nan], [7, 5, 3, 1, 0.5]]
+    ds = xr.Dataset({"nmse": ("trial", [4, 2, 0.5]), "mse_trace": (("trial", "iteration"), traces)})
+    found = ampsweep.average(ds, "mse_trace", "mean")["average"]
+    np.testing.assert_array_equal(found, [8, 5, 3, nan, nan])

@@ -112,11 +112,14 @@ def test_a_cell_that_raises_is_recorded_and_retried(tmp_path):
     write(TROUBLE, "trouble.py")
     write('plugins = ["trouble.py"]\n' + SPEC.replace('"swamp"', '"fragile"'))
     (tmp_path / "raise").touch()
-    assert command("run", "study.toml", "--workers", "1").returncode == 1
+    done = command("run", "study.toml", "--workers", "1")
+    assert (done.returncode, "3 raised an error" in done.stdout) == (1, True)
     assert "3 cells, such as solver = fragile, alpha = 0.5, rho = 0.3" in (
         shown := command("status", "study.zarr").stdout
     )
     assert "ValueError: no luck" in shown
+    edge = ampsweep.boundary(ampsweep.open_store("study.zarr")).sel(solver="fragile", rho=0.3)
+    assert (edge["errors"], edge["pending"]) == (3, 0)
     (tmp_path / "raise").unlink()
     assert (
         Sweep(ampsweep.Spec.load("study.toml", ["cluster.workers=1"]))
@@ -125,7 +128,8 @@ def test_a_cell_that_raises_is_recorded_and_retried(tmp_path):
         == 3
     )
     ds = ampsweep.open_store("study.zarr")
-    same_values(ds.sel(solver="amp", drop=True), ds.sel(solver="fragile", drop=True))
+    results = ds.drop_vars("fingerprint")  # which tells the two solvers apart
+    same_values(results.sel(solver="amp", drop=True), results.sel(solver="fragile", drop=True))
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import fsspec
+import numpy as np
 import pytest
 import xarray as xr
 import zarr
@@ -88,7 +89,18 @@ def test_a_store_of_format_1_opens_whole():
         "iteration": 5,
     }
     assert ds["mse"].count() == 36
-    assert ampsweep.boundary(ds)["critical"].notnull().all()
+    edge = ampsweep.boundary(ds)
+    assert edge["critical"].notnull().all()
+    assert edge["theory"].values == pytest.approx(np.array([[0.20756, 0.48021]] * 2), abs=1e-4)
+    assert (edge["success_level"] == 1e-4).all()
+    # It has no fingerprints, so nothing says which store a joined or renamed cell is from.
+    for changed in (xr.concat([ds, ds], "copy", data_vars="all"), ds.rename(rho="density")):
+        edge = ampsweep.boundary(changed)
+        assert edge["theory"].isnull().all()
+        assert "fingerprint" in edge["theory_note"].values.flat[0]
+    merged = ampsweep.merge(["old.zarr"], "new.zarr")
+    assert merged.attrs["ampsweep_format"] == 2
+    xr.testing.assert_equal(merged[list(ds)], ds)
 
 
 def test_a_path_that_holds_something_else_is_left_alone():

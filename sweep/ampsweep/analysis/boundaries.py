@@ -1,11 +1,14 @@
 """The 50% boundary along an axis, and the difference between two solvers' boundaries."""
 
+import numpy as np
 import xarray as xr
 
 from ampsolvers import catalog
 from ampsolvers.component import require
-from ampsweep.analysis import outcomes, predictions
+from ampsweep.analysis import crossings, outcomes
 from ampsweep.analysis.lines import Lines, paired, search_caveats
+from ampsweep.analysis.solver_theory import NO_TRANSITION
+from ampsweep.store import derived
 
 NOT_RUN = "not run at these values"
 _MEANINGS = {
@@ -20,8 +23,9 @@ _MEANINGS = {
 
 def axes_of(ds: xr.Dataset) -> list[str]:
     """The swept parameters that have more than one value."""
+    dims = [str(dim) for dim, size in ds.sizes.items() if size > 1 and dim in ds.coords]
     others = "solver", "trial", "iteration"
-    return [str(dim) for dim, size in ds.sizes.items() if dim not in others and size > 1]
+    return [dim for dim in dims if dim not in others and ds[dim].dtype.kind in "iuf"]
 
 
 def choose_axis(ds: xr.Dataset, along: str | None = None) -> str:
@@ -49,9 +53,12 @@ def boundary(
     """Where the success rate crosses 50% along an axis, for each value of the other axes.
 
     The result has `critical`, its 95% interval (`lower`, `upper`), the transition's `width`, the
-    `cells` used and those `pending`. Without a crossing inside the grid they are NaN, and `reason`
-    says why. For a store's dataset, `theory` is the boundary at N → ∞, named by `theory_kind`.
-    `threshold` is as in `success`.
+    `success_level`, and counts of the `cells` used, those `pending` and the `errors`. Without a
+    crossing inside the grid they are NaN, and `reason` says why. `threshold` is as in `success`.
+
+    For a store's dataset, `theory` is that solver's boundary on that model at N → ∞, named by
+    `theory_kind`. Where none is known it is NaN, `theory_note` says why, and there may be a
+    `reference` to compare with, named by `reference_kind`.
     """
     along = choose_axis(ds, along)
     ds = with_values(ds, along)
@@ -62,9 +69,10 @@ def boundary(
     study = outcomes.study_of(ds)
     if study and study.search and study.search["along"] == along:
         found["reason"] = lines.label(search_caveats(lines, study.search["precision"]))
-    found["reason"] = found["reason"].where(outcomes.is_asked(ds).any(along), NOT_RUN)
+    found["reason"] = _with_gaps(found["reason"], found["critical"], [ds], along, threshold)
+    found["success_level"] = _level_at(found["critical"], ds, along, threshold)
     if theory and study:
-        predicted = predictions.boundary(ds, along, threshold)
+        predicted = crossings.table(ds, study, along, threshold)
         found |= {key: it.broadcast_like(found["cells"]) for key, it in predicted.items()}
     return xr.Dataset(found, attrs={"along": along}).transpose(*found["cells"].dims)
 
@@ -91,9 +99,44 @@ def compare(
     sides = [_as_it_ran(ds.sel(solver=name, drop=True), along) for name in names]
     won = xr.broadcast(*(outcomes.success(side, threshold) for side in sides))
     one, other = (Lines(each, along) for each in won)
-    found = paired(one, other, names)
+    found = {key: one.label(value) for key, value in paired(one, other, names).items()}
+    found["reason"] = _with_gaps(found["reason"], found["difference"], sides, along, threshold)
+    found["success_level"] = _level_at(one.label(one.fit.critical), sides[0], along, threshold)
     attrs = {"along": along, "first": names[0], "second": names[1]}
-    return xr.Dataset({key: one.label(value) for key, value in found.items()}, attrs=attrs)
+    return xr.Dataset(found, attrs=attrs).transpose(*found["difference"].dims)
+
+
+def _with_gaps(
+    reason: xr.DataArray,
+    value: xr.DataArray,
+    sides: list[xr.Dataset],
+    along: str,
+    threshold: float | None,
+) -> xr.DataArray:
+    """The fit's `reason`, but on lines where it had nothing to fit, the cause of that."""
+    for ds in sides:
+        lacking = outcomes.lacks_transition(ds, threshold)
+        if lacking.any():
+            judged = (outcomes.finished(ds).any("trial").compute() & ~lacking).any(along)
+            partly = reason + "; no transition on a part of the axis"
+            reason = reason.where(~(lacking.any(along) & value.isnull()), partly)
+            reason = reason.where(judged | ~lacking.any(along), NO_TRANSITION)
+        reason = reason.where(outcomes.is_asked(ds).any(along), NOT_RUN)
+    return reason
+
+
+def _level_at(
+    critical: xr.DataArray, ds: xr.Dataset, along: str, threshold: float | None
+) -> xr.DataArray:
+    """The success level nearest to each boundary, or else the first on its line."""
+    level = outcomes.success_level(outcomes.checked(ds), threshold)
+    if "trial" in level.dims:
+        level = level.reduce(np.fmax.reduce, "trial")
+    if along in level.dims:
+        distance = abs(ds[along] - critical).fillna(0).where(level.notnull(), np.inf)
+        level = level.isel({along: distance.argmin(along)}).drop_vars(along)
+    level = level.reset_coords(drop=True).broadcast_like(critical)
+    return level.assign_attrs(long_name=derived.MEANINGS["success_level"])
 
 
 def _as_it_ran(ds: xr.Dataset, along: str) -> xr.Dataset:

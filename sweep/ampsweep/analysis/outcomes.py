@@ -8,15 +8,18 @@ from scipy.special import stdtrit
 
 from ampsolvers import Status
 from ampsolvers.component import require
+from ampsolvers.theory.success import RECOVERED
 from ampsweep.analysis.logistic import Z95
-from ampsweep.spec.study import Study
+from ampsweep.spec.study import EXACT, Study
+from ampsweep.store import derived
 from ampsweep.store.results import is_finished, succeeded
 
 Average = Literal["mean", "median", "db"]
+_LEVEL_LOST = "some cells have lost their success_level; keep that variable, or pass threshold="
 
 
 def study_of(ds: xr.Dataset) -> Study | None:
-    return Study.from_attrs(ds.attrs) if "ampsweep_format" in ds.attrs else None
+    return Study.from_attrs(ds.attrs) if {"ampsweep_format", "spec"} <= set(ds.attrs) else None
 
 
 def checked(ds: xr.Dataset) -> xr.Dataset:
@@ -31,24 +34,58 @@ def finished(ds: xr.Dataset) -> xr.DataArray:
     return is_finished(ds["status"]) if "status" in ds else ds["nmse"].notnull()
 
 
+def success_level(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:
+    """The nmse below which a trial succeeds: 0 for exact recovery, NaN with no transition."""
+    require(threshold is None or threshold > 0, f"success must be positive, not {threshold}")
+    if threshold is not None:
+        return xr.DataArray(float(threshold))
+    if "success_level" not in ds:
+        study = study_of(ds)
+        levels = np.unique(derived.success_levels(study)) if study else [RECOVERED]
+        require(len(levels) == 1, _LEVEL_LOST)
+        return xr.DataArray(levels[0])
+    level = ds["success_level"].compute().drop_attrs(deep=False)
+    if "fingerprint" in ds and (missing := level.isnull()).any():
+        require(not (missing & ds["fingerprint"].isnull() & finished(ds)).any(), _LEVEL_LOST)
+    return level
+
+
+def level_text(levels: xr.DataArray) -> str:
+    """What counts as success, in a few words."""
+    known = np.unique(levels.values[levels.notnull().values])
+    if not known.size:
+        return "none, since the error falls smoothly with no transition"
+    bounds = [f"{level:.3g}" for level in known if level != EXACT]
+    parts = ["exact recovery"] if EXACT in known else []
+    if len(set(bounds)) == 1:
+        parts.append(f"nmse < {bounds[0]}")
+    elif bounds:
+        parts.append(f"nmse < {bounds[0]} to {bounds[-1]}")
+    return ", or ".join(parts) + ", following the noise" * (known.size > 1)
+
+
+def lacks_transition(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:
+    """True at the points that have results but no success level."""
+    ds = checked(ds)
+    return (success_level(ds, threshold).isnull() & finished(ds).compute()).any("trial")
+
+
 def success(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:
     """1 for each trial that recovered its signal, 0 for a failure, NaN where none has finished.
 
-    Success is `nmse < threshold`. By default the spec decides: its `success`, or exact recovery
-    for a discrete prior. A diverged trial is a failure.
+    Success is `nmse < threshold`, by default the dataset's `success_level`. Where that is NaN
+    there is no transition, and the result is NaN too. A diverged trial is a failure.
     """
-    require(threshold is None or threshold > 0, f"success must be positive, not {threshold}")
     ds = checked(ds)
-    study = study_of(ds)
-    exact = threshold is None and study is not None and study.discrete
-    won = succeeded(ds, exact, threshold or (study.success if study else 1e-4))
-    return xr.DataArray(won.where(finished(ds))).compute().rename("success").drop_attrs(deep=False)
+    level = success_level(ds, threshold)
+    won = succeeded(ds, level).where(finished(ds) & level.notnull())
+    return xr.DataArray(won).compute().rename("success").drop_attrs(deep=False)
 
 
 def success_rate(ds: xr.Dataset, threshold: float | None = None) -> xr.Dataset:
     """`success`, its Wilson 95% interval (`lower`, `upper`), and counts of cells.
 
-    `trials` have finished, those `pending` have not been run, and `errors` raised an exception.
+    `trials` were judged, those `pending` have not been run, and `errors` raised an exception.
     """
     won = success(ds, threshold)
     trials = won.count("trial")

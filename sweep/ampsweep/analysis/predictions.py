@@ -1,25 +1,20 @@
 """The theory on a dataset's own coordinates."""
 
-import contextlib
 import functools
-import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ampsolvers import Conditioned, InputError, SpatiallyCoupled, catalog, theory
-from ampsolvers.component import Array
-from ampsweep.analysis import outcomes, transition
-from ampsweep.analysis.reference import THRESHOLDS, Reference, Values, normalized
-from ampsweep.spec.cells import rows
-from ampsweep.spec.models import Models
+from ampsolvers import GAMP, VAMP, InputError, catalog, theory
+from ampsweep.analysis import outcomes
+from ampsweep.analysis.origins import Origins, Values
+from ampsweep.analysis.reference import REFERENCE, THRESHOLDS
+from ampsweep.analysis.solver_theory import Named, SolverTheory
+from ampsweep.spec.cells import combinations
 
-NOT_THIS_MATRIX = "zero-mean i.i.d. reference"
-_L1_METHODS = "l1-amp", "basis-pursuit", "lasso"
 _MEANINGS = THRESHOLDS | {
     "amp_mse": "MSE at which state evolution ends",
     "amp_nmse": "the same, as nmse",
@@ -30,113 +25,87 @@ _MEANINGS = THRESHOLDS | {
     "gamma_unstable": "γ above which it is unstable all the way",
     "coupled_mse": "MSE at which state evolution ends on this coupled matrix",
     "vamp_mse": "MSE at which VAMP's state evolution ends on this spectrum",
-    "describes_matrix": f"false where the other variables are only the {NOT_THIS_MATRIX}",
+    "describes_matrix": f"false where the variables without a solver are only the {REFERENCE}",
+    "solver_threshold": "α above which this solver succeeds; NaN where it has no theory",
+    "solver_mse": "MSE at which this solver ends; NaN where it has no theory",
+    "solver_nmse": "the same, as nmse",
+    "solver_mse_trace": "MSE of this solver after each iteration; NaN where it has no theory",
 }
+#: The solver whose theory each variable is.
+_OF_THE_MATRIX = {"coupled_mse": GAMP.name, "vamp_mse": VAMP.name}
 
 
 class Predictions:
     """Each quantity has only the dimensions on which it depends, and is computed when asked for."""
 
-    def __init__(
-        self, ds: xr.Dataset, plugins: Iterable[str | Path] = (), threshold: float | None = None
-    ) -> None:
+    def __init__(self, ds: xr.Dataset, plugins: Iterable[str | Path] = ()) -> None:
         if (study := outcomes.study_of(ds)) is None:
             raise InputError("the theory needs a store's dataset, with its attributes")
-        if threshold not in (None, study.success):
-            # Of the recorded thresholds, only the first depends on what counts as success.
-            kept = {key: [None, *values[1:]] for key, values in study.thresholds.items()}
-            study = replace(study, success=threshold or 0, thresholds=kept)
-        self._ds, self.study, self.reference = ds, study, Reference(study, Models.of(plugins))
+        self._ds, self._origins = ds, Origins(ds, study)
+        self._theory = SolverTheory.of(self._origins.study, plugins)
 
     def names(self) -> list[str]:
-        problem, absent = self.study.problem, {"coupled_mse", "vamp_mse", "mse_trace"}
-        if not self.reference.has_code:
-            return [*THRESHOLDS, "describes_matrix"]
-        absent -= {"mse_trace"} if "iteration" in self._ds.dims else set()
-        absent -= {"coupled_mse"} if problem["matrix"] == SpatiallyCoupled.name else set()
-        if (problem["matrix"], problem["channel"]) == (Conditioned.name, "awgn"):
-            absent.remove("vamp_mse")
-        return [name for name in _MEANINGS if name not in absent]
+        reference = self._theory.reference
+        if not reference.has_code:
+            return [*THRESHOLDS, "describes_matrix", "solver_threshold"]
+        values = next(combinations(reference.study.problem, []))
+        matrix = reference.matrix(values)
+        applies = {
+            "coupled_mse": matrix.blocks is not None,
+            "vamp_mse": matrix.spectrum is not None and reference.model(values)[1].linear,
+            "mse_trace": "iteration" in self._ds.dims,
+            "solver_mse_trace": "iteration" in self._ds.dims,
+        }
+        return [name for name in _MEANINGS if applies.get(name, True)]
 
     def __getitem__(self, name: str) -> xr.DataArray:
-        reference, matrix_keys = self.reference, self.study.keys["matrix"]
-        keys = [*reference.keys, "alpha"]
+        reference, study = self._theory.reference, self._theory.study
         if name == "describes_matrix":
-            return self.over(matrix_keys, reference.describes_matrix)
+            found = self._origins.over(study.keys["matrix"], reference.describes_matrix, False)
+            return found.astype(bool)
+        keys = [*reference.keys, *(() if name.endswith("threshold") else ["alpha"])]
+        if name.startswith("solver") or name in _OF_THE_MATRIX:
+            keys += study.keys["matrix"]
+        if name.startswith("solver"):
+            keys.append("solver")
+        if not name.endswith("trace"):
+            return self._origins.over(keys, self._function(name)).astype(float)
+        steps = self._ds["iteration"].values
+        traces = self._origins.over(keys, self._function(name))
+        data = np.array([np.broadcast_to(trace, steps.shape) for trace in traces.values.flat])
+        return traces.expand_dims(iteration=steps, axis=-1).copy(
+            data=data.reshape(*traces.shape, -1)
+        )
+
+    def _function(self, name: str) -> Callable[[Values], Any]:
+        own, reference = self._theory, self._theory.reference
         if name in THRESHOLDS:
-            return self.over(reference.keys, functools.partial(reference.threshold, name))
-        if name.startswith("gamma"):
-            return self.over(keys, lambda at: reference.critical_gammas(at)[name != "gamma_onset"])
-        keys += {"coupled_mse": matrix_keys, "vamp_mse": ["n", *matrix_keys]}.get(name, [])
-        extra = ["iteration"] * (name == "mse_trace")
-        return self.over(keys, functools.partial(self._error, name), extra)
+            return functools.partial(reference.threshold, name)
+        if name in _OF_THE_MATRIX:
+            return functools.partial(self._of_the_matrix, _OF_THE_MATRIX[name])
+        functions: dict[str, Callable[[Values], Any]] = {
+            "gamma_onset": lambda at: reference.critical_gammas(at)[0],
+            "gamma_unstable": lambda at: reference.critical_gammas(at)[1],
+            "mse_trace": self._state_evolution,
+            "solver_threshold": lambda at: _value(own.threshold(at)),
+            "solver_mse": lambda at: _value(own.error(at, "mse")),
+            "solver_nmse": lambda at: _value(own.error(at, "nmse")),
+            "solver_mse_trace": lambda at: _value(own.trace(at, self._ds["iteration"].values)),
+        }
+        return functions.get(name, functools.partial(reference.error, name))
 
-    def _error(self, name: str, at: Values) -> Any:
-        alpha = at["alpha"]
-        prior, channel = self.reference.model(at, alpha)
-        if name == "mse_trace":
-            steps = self._ds["iteration"].values
-            errors = theory.state_evolution(prior, channel, alpha, steps=int(steps.max()))
-            return errors[steps - 1]
-        if prior.moments()[1] == 0:
-            return 0.0
-        if name in ("coupled_mse", "vamp_mse"):
-            matrix = self.reference.models.build("matrix", at["matrix"], at)
-            if name == "coupled_mse":
-                return theory.coupled_state_evolution(prior, channel, alpha, matrix)[-1].mean()
-            spectrum = matrix.spectrum(rows(alpha, at["n"]), at["n"])
-            return theory.vamp_state_evolution(prior, channel, spectrum, at["n"])[-1]
-        ending = theory.bayes_mmse if name.startswith("bayes") else theory.fixed_point
-        mse = ending(prior, channel, alpha)
-        return normalized(prior, channel, mse) if name.endswith("nmse") else mse
+    def _of_the_matrix(self, method: str, at: Values) -> Any:
+        problem = {key: at[key] for key in self._theory.study.problem}
+        return _value(self._theory.error(problem | {"method": method}, "mse"))
 
-    def over(
-        self, keys: Iterable[str], function: Callable[[Values], Any], extra: Iterable[str] = ()
-    ) -> xr.DataArray:
-        """`function` at each combination of `keys`. Its result has the `extra` dimensions."""
-        ds, fixed = self._ds, dict(self.study.problem)
-        dims = [key for key in keys if key in ds.dims]
-        for key in set(keys) - set(dims):
-            if key in ds.coords and isinstance(fixed.get(key), list):
-                fixed[key] = ds[key].item()
-            elif isinstance(fixed.get(key), list):
-                raise InputError(f"the theory needs {key}; select it without drop=True")
-        points = itertools.product(*(ds[dim].values.tolist() for dim in dims))
-        values = np.array([function(fixed | dict(zip(dims, at, strict=True))) for at in points])
-        coords = {dim: ds[dim].values for dim in [*dims, *extra]}
-        return xr.DataArray(values.reshape([*map(len, coords.values())]), coords, list(coords))
-
-    def crossing(self, name: str, along: str) -> xr.DataArray:
-        """Where a threshold is met along an axis: NaN if it is not, or does not depend on it."""
-        if along == "alpha":
-            return self[name]
-        if along not in self.reference.keys:
-            return xr.DataArray(np.nan)
-        x = np.sort(self._ds[along].values.astype(float))
-        log = transition.is_geometric(x)
-        if self.reference.has_code and isinstance(self.study.problem[along][0], float):
-            x = (np.geomspace if log else np.linspace)(x[0], x[-1], 33)
-
-        @functools.cache
-        def curve(*at: tuple[str, Any]) -> Array:
-            points = (self.study.problem | dict(at) | {along: value} for value in x.tolist())
-            return np.array([self.reference.threshold(name, point) for point in points])
-
-        def solve(at: Values) -> float:
-            root = _root(np.log(x) if log else x, curve(*((k, at[k]) for k in keys)) - at["alpha"])
-            return float(np.exp(root) if log else root)
-
-        keys = [key for key in self.reference.keys if key != along]
-        return self.over([*keys, "alpha"], solve)
+    def _state_evolution(self, at: Values) -> Any:
+        steps, alpha = self._ds["iteration"].values, at["alpha"]
+        prior, channel = self._theory.reference.model(at, alpha)
+        return theory.state_evolution(prior, channel, alpha, steps=int(steps.max()))[steps - 1]
 
 
-def _root(x: Array, y: Array) -> float:
-    from scipy.interpolate import PchipInterpolator  # slow to import
-
-    if (known := np.isfinite(y)).sum() < 2:
-        return np.nan
-    roots = PchipInterpolator(x[known], y[known]).solve(0, extrapolate=False)
-    return float(roots[0]) if roots.size else np.nan
+def _value(found: Named | theory.Unknown) -> Any:
+    return found.value if isinstance(found, Named) else np.nan
 
 
 def predict(
@@ -144,8 +113,9 @@ def predict(
 ) -> xr.Dataset:
     """The theory at N → ∞ on the coordinates of `ds`; each variable's `long_name` describes it.
 
-    `names` limits the work to some variables. For a plug-in prior or channel, the store holds the
-    thresholds; the other variables need its file in `plugins`.
+    Those that start with `solver_` are each solver's own theory. `names` limits the work to some
+    variables. For a plug-in, the store holds the thresholds; the other variables need its file in
+    `plugins`. Cells from another store than that of the dataset's attributes may get NaN.
     """
     known = Predictions(ds, plugins)
     choices = {name: name for name in known.names()}
@@ -154,47 +124,3 @@ def predict(
     return xr.Dataset(
         {name: known[name].assign_attrs(long_name=_MEANINGS[name]) for name in wanted}
     )
-
-
-def boundary(ds: xr.Dataset, along: str, threshold: float | None) -> dict[str, xr.DataArray]:
-    """`theory`, the prediction that suits each solver's boundary, and its name."""
-    known = Predictions(ds, threshold=threshold)
-    names = {label: _suited(options, along) for label, options in known.study.solvers.items()}
-    line = functools.cache(functools.partial(_line, known, along))
-    if "solver" in ds.dims:
-        lines = zip(*(line(names.get(label)) for label in ds["solver"].values), strict=True)
-        value, kind = (xr.concat(xr.broadcast(*parts), "solver") for parts in lines)
-    elif "solver" in ds.coords:
-        value, kind = line(names.get(ds["solver"].item()))
-    else:  # dropped, so known only if all solvers share it
-        value, kind = line(shared.pop() if len(shared := set(names.values())) == 1 else None)
-    return {"theory": value, "theory_kind": kind}
-
-
-def _suited(options: Values, along: str) -> str:
-    undamped = options.get("theta", 1) == 1 and not options.get("adaptive")
-    if along == "gamma" and options["method"] in ("amp", "gamp") and undamped:
-        return "gamma_onset"
-    if options["method"] in _L1_METHODS:
-        return "l1_nonnegative_threshold" if options["nonnegative"] else "l1_threshold"
-    return "recovery_threshold"
-
-
-def _line(known: Predictions, along: str, name: str | None) -> tuple[xr.DataArray, xr.DataArray]:
-    value, kind = xr.DataArray(np.nan), xr.DataArray("AMP threshold")
-    with contextlib.suppress(InputError):  # a parameter was dropped
-        if name == "gamma_onset":
-            value, kind = known[name], xr.DataArray("onset of instability")
-        elif name == "recovery_threshold":
-            value = known.crossing(name, along)
-            if along == "alpha":
-                jump = known["amp_threshold"]
-                value = value.fillna(jump)
-                kind = xr.where(abs(jump - value) < 1e-3, kind, "state evolution, past the jump")
-                kind = kind.where(jump.notnull(), "state evolution, which has no jump here")
-        elif name:
-            value, kind = known.crossing(name, along), xr.DataArray("noiseless ℓ1 line")
-        if along not in known.study.keys["matrix"]:
-            caveat = kind.astype(object) + f" ({NOT_THIS_MATRIX})"
-            kind = xr.where(known["describes_matrix"], kind, caveat)
-    return value, kind.astype(object).where(value.notnull(), "")

@@ -1,19 +1,22 @@
-"""The theory at one point of a study's grid."""
+"""What the theory says of a model whatever the solver: its success level, and the references.
+
+The references are for i.i.d. entries of mean zero, and for Bayes-optimal AMP or plain ℓ1.
+"""
 
 import functools
-import json
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ampsolvers import Channel, Prior, theory
-from ampsweep.spec.cells import combinations
+from ampsolvers import Channel, Ensemble, Prior, theory
+from ampsolvers.description import MatrixDescription
+from ampsolvers.theory.success import RECOVERED
 from ampsweep.spec.models import Models
-from ampsweep.spec.study import Study
+from ampsweep.spec.study import EXACT, Study, record_key
 
-Values = Mapping[str, Any]
+REFERENCE = "zero-mean i.i.d. reference"
 #: Each is a value of α.
 THRESHOLDS = {
     "recovery_threshold": "α beyond which state evolution ends at an error that counts as success",
@@ -22,62 +25,120 @@ THRESHOLDS = {
     "l1_threshold": "ℓ1 line",
     "l1_nonnegative_threshold": "ℓ1 line for non-negative signals",
 }
+#: With variance 1/M the noise depends on α, and a threshold settles to this in a few rounds.
+_SETTLED, _MOST_ROUNDS = 1e-5, 30
+
+
+@dataclass(frozen=True)
+class ZeroMeanIID(Ensemble):
+    """A matrix's stand-in, which has only its scale. It is never drawn."""
+
+    scale: MatrixDescription
+
+    def draw(self, m: int, n: int, rng: np.random.Generator) -> Any:
+        raise NotImplementedError
+
+    def theory(self) -> MatrixDescription:
+        return MatrixDescription(independent=True, power=self.scale.power, per=self.scale.per)
 
 
 class Reference:
-    """`values` always holds the study's fixed parameters, and one value of each axis needed."""
+    """`values` always holds the study's fixed parameters, and one value of each axis."""
 
     def __init__(self, study: Study, models: Models) -> None:
         self.study, self.models = study, models
         self.keys = [*study.keys["prior"], *study.keys["channel"]]
         #: False for a plug-in whose file was not given. Then only recorded thresholds are known.
-        self.has_code = all(study.problem[k] in models.classes[k] for k in ("prior", "channel"))
-        self._per_row = study.problem.get("variance") == "1/m"
+        self.has_code = models.knows(study.problem, ["prior", "channel"])
+        self._per_column = study.problem.get("variance") == "1/m"
 
-    def model(self, values: Values, alpha: float | None = None) -> tuple[Prior, Channel]:
+    def model(self, values: Mapping[str, Any], alpha: float | None = None) -> tuple[Prior, Channel]:
         """Entries of variance 1/M are those of 1/N with α times the noise."""
         prior, channel = (self.models.build(k, values[k], values) for k in ("prior", "channel"))
-        if self._per_row and alpha:
+        if self._per_column and alpha:
             channel = replace(channel, delta=channel.delta * alpha)
         return prior, channel
 
-    def label(self, values: Values) -> str:
-        return json.dumps([values[key] for key in self.keys])
+    def matrix(self, values: Mapping[str, Any]) -> MatrixDescription:
+        """What the matrix declares, which is nothing if its code is not here."""
+        if not self.models.knows(values, ["matrix"]):
+            return MatrixDescription()
+        return self.models.build("matrix", values["matrix"], values).theory() or MatrixDescription()
 
-    def threshold(self, name: str, values: Values) -> float:
+    def describes_matrix(self, values: Mapping[str, Any]) -> bool:
+        matrix = self.matrix(values)
+        return matrix.independent and matrix.gamma == 0
+
+    def success_level(self, values: Mapping[str, Any]) -> float | None:
+        """NaN if there is no transition; None if only a plug-in's code could tell."""
+        if self.study.success is not None:
+            return self.study.success
+        if (key := record_key(values, self.study.model_keys)) in self.study.levels:
+            return from_record(self.study.levels[key])
+        return self._default_level(values, self.matrix(values)) if self.has_code else None
+
+    def _default_level(self, values: Mapping[str, Any], scale: MatrixDescription) -> float:
+        prior, channel = self.model(values)
+        level = theory.success_level(prior, channel, ZeroMeanIID(scale))
+        return EXACT if prior.discrete and level == RECOVERED else level
+
+    def threshold(self, name: str, values: Mapping[str, Any]) -> float:
+        """One of `THRESHOLDS`."""
         if not self.has_code:
-            known = self.study.thresholds.get(self.label(values), [None] * len(THRESHOLDS))
-            value = known[list(THRESHOLDS).index(name)]
-            return np.nan if value is None else float(value)
+            known = self.study.thresholds.get(record_key(values, self.keys))
+            return from_record(known[list(THRESHOLDS).index(name)]) if known else np.nan
+        level = self.study.success
+        if level is None and name == "recovery_threshold":
+            scale = MatrixDescription(per="column" if self._per_column else "row")
+            level = self._default_level(values, scale)
         alpha = None
-        for _ in range(30):
-            old, alpha = alpha, _threshold(name, *self.model(values, alpha), self.study.success)
-            if not self._per_row or not abs(alpha - (old or 0)) > 1e-5 or not alpha > 0:
+        for _ in range(_MOST_ROUNDS):
+            old, alpha = alpha, _threshold(name, *self.model(values, alpha), level)
+            if not self._per_column or not abs(alpha - (old or 0)) > _SETTLED or not alpha > 0:
                 break
         return float(alpha or 0)
 
-    def critical_gammas(self, values: Values) -> tuple[float, float]:
+    def error(self, name: str, values: Mapping[str, Any]) -> float:
+        """`amp_mse`, `amp_nmse`, `bayes_mse` or `bayes_nmse`."""
+        prior, channel = self.model(values, values["alpha"])
+        if prior.moments()[1] == 0:
+            return 0.0
+        ending = theory.bayes_mmse if name.startswith("bayes") else theory.fixed_point
+        mse = ending(prior, channel, values["alpha"])
+        return normalized(prior, channel, mse) if name.endswith("nmse") else mse
+
+    def critical_gammas(self, values: Mapping[str, Any]) -> tuple[float, float]:
         if not self.has_code or not self.model(values)[1].linear:
             return np.nan, np.nan
         alpha = values["alpha"]
         onset, everywhere = theory.critical_gammas(*self.model(values, alpha), alpha=alpha)
-        unit = alpha**-0.5 if self._per_row else 1
+        unit = alpha**-0.5 if self._per_column else 1
         return onset * unit, everywhere * unit
 
-    def describes_matrix(self, values: Values) -> bool:
-        name = values["matrix"]
-        known = name in self.models.classes["matrix"]
-        return known and bool(self.models.build("matrix", name, values).is_reference())
 
-
-def normalized(prior: Prior, channel: Channel, mse: Any) -> Any:
+def normalized(prior: Prior, channel: Channel, mse: float) -> float:
     """The nmse of a posterior mean with this MSE."""
     share = mse / prior.power()
-    return 2 * share / (1 + np.sqrt(1 - share)) if channel.scale_blind else share
+    return float(2 * share / (1 + np.sqrt(1 - share))) if channel.scale_blind else share
+
+
+def mse_at(level: float, prior: Prior, channel: Channel) -> float | None:
+    """The inverse of `normalized`, for a success level. None asks for the jump itself."""
+    if level == EXACT:
+        return None
+    return (level * (1 - min(level, 2) / 4) if channel.scale_blind else level) * prior.power()
+
+
+def to_record(value: float | None) -> float | None:
+    return None if value is None or np.isnan(value) else value
+
+
+def from_record(value: float | None) -> float:
+    return np.nan if value is None else value
 
 
 @functools.lru_cache(100_000)
-def _threshold(name: str, prior: Prior, channel: Channel, success: float) -> float:
+def _threshold(name: str, prior: Prior, channel: Channel, level: float | None) -> float:
     if name.startswith("l1"):
         nonnegative = "nonnegative" in name
         return theory.l1_threshold(prior.density(), nonnegative) if channel.linear else np.nan
@@ -85,21 +146,8 @@ def _threshold(name: str, prior: Prior, channel: Channel, success: float) -> flo
         return np.nan
     if name == "it_threshold":
         return theory.it_threshold(prior, channel)
-    if name == "amp_threshold" or prior.discrete:
+    if name == "amp_threshold" or level is None:
         return theory.amp_threshold(prior, channel)
-    share = success * (1 - min(success, 2) / 4) if channel.scale_blind else success
-    return theory.amp_threshold(prior, channel, mse=share * prior.power())
-
-
-def recorded(study: Study, models: Models) -> dict[str, list[float | None]]:
-    """The thresholds that a store must keep, because only a plug-in's code can compute them."""
-    if Reference(study, Models()).has_code:
-        return {}
-    reference = Reference(study, models)
-    return {
-        reference.label(values): [
-            None if np.isnan(value := reference.threshold(name, values)) else value
-            for name in THRESHOLDS
-        ]
-        for values in combinations(study.problem, reference.keys)
-    }
+    if np.isnan(level):
+        return np.nan
+    return theory.amp_threshold(prior, channel, mse=mse_at(level, prior, channel))

@@ -85,7 +85,7 @@ def boundary(
 
     Args:
         along: The axis to cross. By default alpha.
-        success: The nmse below which a trial succeeds. By default the spec's.
+        success: The nmse below which a trial succeeds. By default the store's success_level.
         extrapolate: Take the boundary to N → ∞, from three or more values of n.
         compare: Two solvers: print the paired difference of their boundaries.
         output: Also save the table, as .csv, .nc or .zarr.
@@ -128,7 +128,8 @@ def plot(
         kind: phase, boundary, regions, success, error, time, traces, scaling or stability.
         x: The horizontal axis.
         y: The vertical axis of a map, along which its boundary is found.
-        variable: What an error figure shows: mse, nmse, support_error, iterations or seconds.
+        variable: What an error figure shows: mse, nmse, support_error, iterations or
+            time_to_solution.
         average: median, mean or db.
         best_over: A swept option to tune against the truth.
         where: Draw only some values, such as --where gamma=20 or --where solver=amp,swamp.

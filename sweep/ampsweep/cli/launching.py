@@ -98,6 +98,7 @@ def _present(results: Results, store: str, formats: list[Any], *, redraw: bool) 
         if max(study.shape[1:-1], default=1) > 1:
             along = boundaries.choose_axis(ds)
             if ds["status"].size // (ds.sizes[along] * study.trials) > _MOST_ROWS:
+                reports.success_level(ds["success_level"])
                 print(f"For the boundaries, run: ampsweep boundary {shlex.quote(store)}")
             else:
                 reports.boundaries(ampsweep.boundary(ds))

@@ -49,29 +49,48 @@ def boundaries(table: "xarray.Dataset") -> None:
         + (", {first} minus {second}".format(**table.attrs) if paired else "")
         + ", extrapolated to N → ∞" * ("width_exponent" in table)
     )
+    if "success_level" in table:
+        success_level(table["success_level"])
     dims = [str(dim) for dim in table[value].dims]
     extras = [key for key in ("width", "width_exponent", "theory") if key in table]
+    if "reference" in table and table["reference"].notnull().any():
+        extras.append("reference")
+    if "success_level" in table and np.unique(table["success_level"]).size > 1:
+        extras.append("success_level")
     rows = []
     for row in to_frame(table).to_dict("records"):
         if row["reason"] == NOT_RUN:
             continue
         interval = f"{_number(row['lower'])} to {_number(row['upper'])}"
-        notes = (
-            row.get("theory_kind"),
-            row["reason"],
-            row.get("pending") and f"{row['pending']} pending",
-            row.get("errors") and f"{row['errors']} raised an error",
-        )
         place = [coordinate_text(row[dim]) for dim in dims]
-        numbers = _number(row[value]), "-" if np.isnan(row[value]) else interval
-        more = [_number(row[key]) for key in extras]
-        rows.append([*place, *numbers, *more, "; ".join(filter(None, notes))])
+        numbers = _number(row[value]), "-" if np.isnan(row["lower"]) else interval
+        rows.append([*place, *numbers, *(_number(row[key]) for key in extras), _notes(row)])
     _table([*dims, value, "95% interval", *extras, "notes"], rows)
+
+
+def _notes(row: dict[str, Any]) -> str:
+    why_not = row.get("theory_note")
+    notes = (
+        row["reason"],
+        row.get("theory_kind"),
+        why_not and why_not != row["reason"] and f"no theory: {why_not}",
+        row.get("reference_kind"),
+        row.get("pending") and f"{row['pending']} pending",
+        row.get("errors") and f"{row['errors']} raised an error",
+    )
+    return "; ".join(filter(None, notes))
+
+
+def success_level(levels: "xarray.DataArray") -> None:
+    from ampsweep.analysis.outcomes import level_text
+
+    print(f"Success: {level_text(levels)}")
 
 
 def single_point(ds: "xarray.Dataset") -> None:
     from ampsweep.analysis import outcomes
 
+    success_level(ds["success_level"])
     rates = outcomes.success_rate(ds)
     columns = {
         "solver": ds["solver"].values,

@@ -18,7 +18,7 @@ from ampsolvers.matrix import Matrix, as_matrix
 from ampsolvers.problem import Monitor
 from ampsolvers.solving import solve_batch
 from ampsweep.execution import instances, timing
-from ampsweep.spec.cells import Cell, cell_at
+from ampsweep.spec.cells import Cell, cell_of, values_at
 from ampsweep.spec.models import Models
 from ampsweep.spec.study import Study
 from ampsweep.store.results import TRACES, blank
@@ -44,7 +44,7 @@ class Work:
             if len(self._cells) > 100_000:
                 self._cells.clear()
             index = tuple(map(int, np.unravel_index(point, self.study.shape[:-1])))
-            cell = self._cells[point] = cell_at(self.study, self.models, index)
+            cell = self._cells[point] = cell_of(self.models, values_at(self.study, index))
         return cell
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from ampsolvers import Status
 from ampsolvers.component import Array, require
-from ampsweep.analysis import reference
+from ampsweep.analysis import solver_theory
 from ampsweep.errors import Interrupted
 from ampsweep.execution import clusters, dispatching, searching
 from ampsweep.execution.batching import Plan
@@ -106,7 +106,7 @@ class Sweep:
     def run(self, where: access.Where, progress: Progress, preload: Iterable[str] = ()) -> "Sweep":
         """`preload` names modules to import while the workers are busy, and not after."""
         self._preload = list(preload)
-        study = replace(self.study, thresholds=reference.recorded(self.study, self.models))
+        study = solver_theory.recorded(self.study, self.models)
         if self._client is None:
             clusters.check(self._settings)
         self._where, self._progress = Location.of(where), progress
@@ -130,8 +130,15 @@ class Sweep:
         if not self.study.search:
             self._compute(wanted)
             return
+        # No trial can succeed where there is no transition. A line that has none anywhere gets the
+        # search's first look, for the figure of its error. On any other, such cells would pass for
+        # failures, and draw the search to a boundary that is not there.
+        axis = self.results.study.dims.index(self.study.search["along"])
+        judged = np.broadcast_to(~np.isnan(self.results.success_levels()), wanted.shape)
+        useful = wanted & (judged | ~judged.any(axis, keepdims=True))
         asked = tried = np.zeros_like(wanted)
-        for asked in searching.rounds(self.results, wanted, **self.study.search):
+        for proposed in searching.rounds(self.results, useful, **self.study.search):
+            asked = proposed & useful
             self._compute(asked & ~tried)
             tried = asked
         cells = np.flatnonzero(wanted & ~asked & (self.results.status == Status.PENDING.code))

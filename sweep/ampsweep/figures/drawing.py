@@ -44,21 +44,29 @@ def subset(ds: xr.Dataset, where: Mapping[str, Any]) -> xr.Dataset:
 
 def figure(ds: xr.Dataset, kind: str | None = None, **options: Any) -> Figure:
     """One figure of a dataset. `kind` and `options` are the keys of a spec's `figures`."""
-    ds = outcomes.checked(ds)
-    ds = ds if "solver" in ds.dims else ds.expand_dims("solver")
+    source, ds = ds.encoding, outcomes.checked(ds)
+    if "solver" not in ds.dims:
+        ds = ds.expand_dims("solver" if "solver" in ds.coords else {"solver": ["measured"]})
     options["kind"] = kind or _suited(subset(ds, options.get("where", {})))[0]
     request = Request(**options)
+    ds = subset(ds, request.where).compute()
+    ds.encoding = source  # where the store is, for the command that a refusal gives
     with matplotlib.rc_context(panels.STYLE):
-        return _KINDS[request.kind](subset(ds, request.where).compute(), request)
+        return _KINDS[request.kind](ds, request)
 
 
 def _suited(ds: xr.Dataset) -> list[str]:
     axes, study = boundaries.axes_of(ds), outcomes.study_of(ds)
     require(axes or "iteration" in ds.dims, "nothing is swept and there are no traces to draw")
     kinds = ["traces"] * ("iteration" in ds.dims)
+    if not axes:
+        return kinds
+    lacking = bool(outcomes.lacks_transition(ds).any())
+    if lacking and outcomes.success_level(ds).isnull().all():
+        return ["error", *kinds]
     if len(axes) == 1:
         return ["success", "error", *kinds]
-    return ["boundary" if study and study.search else "phase"] * bool(axes) + kinds
+    return ["boundary" if study and study.search else "phase", *["error"] * lacking, *kinds]
 
 
 def plot(

@@ -1,101 +1,220 @@
-"""Theory lines, labelled for what they are."""
+"""Theory lines: each solver's own, and the references, labelled for what they are."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
-from ampsweep.analysis import outcomes, transition
-from ampsweep.analysis.predictions import NOT_THIS_MATRIX, Predictions
-from ampsweep.figures.panels import pick
+from ampsolvers.component import Array, require
+from ampsolvers.description import Theory
+from ampsolvers.theory import Prediction, Unknown
+from ampsweep.analysis import crossings, outcomes
+from ampsweep.analysis.origins import Line, Origins, Values
+from ampsweep.analysis.solver_theory import Named, SolverTheory
+from ampsweep.figures import panels
+from ampsweep.figures.theory_lines import Curve, Pen, by_name
+from ampsweep.spec.study import record_key
 
-_LINES = {
-    "recovery_threshold": ("AMP threshold", "-"),
-    "it_threshold": ("information-theoretic threshold", ":"),
-    "l1_threshold": ("ℓ1 line", "--"),
-    "l1_nonnegative_threshold": ("non-negative ℓ1 line", "--"),
-    "gamma_onset": ("AMP unstable somewhere", "--"),
-    "gamma_unstable": ("AMP unstable everywhere", "-"),
-    "amp_mse": ("state evolution", "-"),
-    "amp_nmse": ("state evolution", "-"),
-    "mse_trace": ("state evolution", "--"),
-    "bayes_mse": ("Bayes-optimal error", ":"),
-    "bayes_nmse": ("Bayes-optimal error", ":"),
-    "coupled_mse": ("state evolution, coupled", "--"),
-    "vamp_mse": ("VAMP's state evolution", "--"),
-}
-_OF_THIS_MATRIX = "coupled_mse", "vamp_mse", "gamma_onset", "gamma_unstable"
+#: The theory's numbers at one point of a figure's x-axis.
+Function: TypeAlias = Callable[[Values], Iterable[Named] | Named | Unknown]
+
+#: Points on a curve. Along α they share their integrals, and an error has a jump to resolve.
+_POINTS, _POINTS_ALONG_ALPHA = 13, 161
+#: A reference this near another line, as a share of its value, would be hidden by it.
+_SAME = 0.01
 
 
 class Overlay:
-    """The theory for one figure. Along `smooth` it is computed on a finer grid than the data's."""
+    """The theory for one figure. A panel's place `at` without a solver stands for them all."""
 
-    def __init__(self, ds: xr.Dataset, smooth: str | None = None) -> None:
-        self._ds, self._smooth = ds, smooth
-        self._cache: dict[tuple[str, str | None], xr.DataArray] = {}
+    def __init__(self, ds: xr.Dataset) -> None:
+        self._ds, self._lines = ds, dict[str, xr.DataArray]()
+        self._pen, self._reasons = Pen(), list[str]()
+        self.draw = self._pen.draw
+        study = outcomes.study_of(ds)
+        self._origins = Origins(ds, study) if study else None
+        if self._origins:
+            self._theory = SolverTheory.of(self._origins.study)
+            self._crossings = crossings.Crossings(self._theory)
 
-    @cached_property
-    def _known(self) -> Predictions | None:
-        if not outcomes.study_of(self._ds):
-            return None
-        known, x = Predictions(self._ds), self._smooth
-        if x in ("alpha", "rho", "delta") and known.reference.has_code:
-            values = self._ds[x].values
-            spread = np.geomspace if transition.is_geometric(values) else np.linspace
-            fine = spread(values[0], values[-1], 161 if x == "alpha" else 13)
-            if values.size < fine.size:
-                grid = xr.Dataset(coords=self._ds.coords, attrs=self._ds.attrs).drop_vars(x)
-                known = Predictions(grid.assign_coords({x: fine}))
-        return known
-
-    def boundaries(self, along: str) -> list[str]:
-        """The lines that a boundary along this axis is set against."""
-        if self._known is None:
+    def boundaries(
+        self, at: Mapping[str, Any], along: str, x: str | None = None, *, context: bool = True
+    ) -> list[Curve]:
+        """The boundaries along an axis, against `x`. `context` adds the model's thresholds."""
+        if not self._origins:
             return []
-        if along == "gamma":
-            return ["gamma_onset", "gamma_unstable"]
-        study = self._known.study
-        positive = any(options.get("nonnegative") for options in study.solvers.values())
-        positive |= study.problem["prior"] == "bernoulli"
-        l1 = "l1_nonnegative_threshold" if positive else "l1_threshold"
-        return ["recovery_threshold", l1, "it_threshold"]
+        if along not in self._lines:
+            self._lines[along] = self._origins.lines(along)
+        lines = self._lines[along]
+        if (some := next((it for it in lines.values.flat if isinstance(it, Line)), None)) is None:
+            self._reasons.append(lines.values.flat[0].reason)
+            return []
 
-    def values(self, name: str, at: Mapping[str, Any], along: str | None = None) -> xr.DataArray:
-        """A prediction in one panel; with `along`, where it lies on that axis."""
-        if (known := self._known) is None or name not in known.names():
-            return xr.DataArray(np.nan)
-        if name in ("coupled_mse", "vamp_mse"):  # each point is a long iteration
-            known = Predictions(self._ds)
-        if (name, along) not in self._cache:
-            crossing = along and name.endswith("threshold")
-            self._cache[name, along] = (
-                known.crossing(name, along or "") if crossing else known[name]
+        def solver(*, reference: bool) -> Function:
+            return lambda values: self._crossings.of_solver(
+                some._replace(values=values), reference=reference
             )
-        return xr.DataArray(pick(self._cache[name, along], at))
 
-    def lines(
-        self, names: list[str], at: Mapping[str, Any], along: str | None = None
-    ) -> Iterator[tuple[xr.DataArray, dict[str, Any]]]:
-        """Those of the named lines that exist, with their styles."""
-        for name in names:
-            values = self.values(name, at, along)
-            if values.notnull().any() and values.max() > 0:
-                label, dashes = _LINES[name]
-                if name == "recovery_threshold" and self.values("amp_threshold", at).isnull().any():
-                    label = "state evolution's success line (noise removes the jump)"
-                yield (
-                    values,
-                    {"color": "black", "linestyle": dashes, "label": label, "linewidth": 1},
-                )
+        def model(threshold: str, name: str) -> Function:
+            return lambda values: self._crossings.of_reference(
+                some._replace(values=values), threshold, name
+            )
+
+        def origins(place: Mapping[str, Any]) -> list[Values | Unknown]:
+            found = self._along(lines, place, x)
+            return [it.values if isinstance(it, Line) else it for it in found]
+
+        others = []
+        if context and some.key in ("alpha", *self._theory.reference.keys):
+            others = [model(*each) for each in self._context(some.values)]
+        return self._curves(at, x, origins, solver(reference=False), solver(reference=True), others)
+
+    def _context(self, values: Values) -> list[tuple[str, str]]:
+        """The model's thresholds, with an ℓ1 line unless some solver brings its own."""
+        assert self._origins
+        found = self._origins.over(["solver"], self._follows_l1, False)
+        l1 = [] if any(found.values.flat) else [("l1_threshold", "ℓ1 line")]
+        if l1 and self._theory.reference.has_code:
+            prior = self._theory.reference.model(values)[0]
+            if prior.discrete and min(prior.atoms()) >= 0:
+                l1 = [("l1_nonnegative_threshold", "non-negative ℓ1 line")]
+        amp = ("amp_threshold", "AMP threshold")
+        return [amp, *l1, ("it_threshold", "information-theoretic threshold")]
+
+    def _follows_l1(self, values: Values) -> bool:
+        found = self._theory.prediction(values, reference=True)
+        l1 = Theory.L1_AMP, Theory.LASSO
+        return isinstance(found, Prediction) and found.setting.solver.theory in l1
+
+    def regions(self, at: Mapping[str, Any], along: str, x: str) -> tuple[Array, Array, Array]:
+        """x, and the α above which recovery is easy and possible in the reference."""
+        require(self._origins, "regions needs a store's dataset, with its attributes")
+        assert self._origins
+        place = dict(at) | next(panels.series(self._ds, at=at))[0]
+        lines = self._along(self._origins.lines(along), place, x)
+        grid, points = self._refined([it.values if isinstance(it, Line) else it for it in lines], x)
+        reference = self._theory.reference
+        models = {record_key(it, reference.keys) for it in points if isinstance(it, dict)}
+        require(
+            len(models) > 1, f"regions needs an x of the prior or channel, such as rho, not {x}"
+        )
+        assert grid is not None
+        easy, possible = (
+            np.array(
+                [reference.threshold(name, it) if isinstance(it, dict) else np.nan for it in points]
+            )
+            for name in ("amp_threshold", "it_threshold")
+        )
+        return grid, easy, possible
+
+    def errors(self, at: Mapping[str, Any], x: str, variable: str) -> list[Curve]:
+        """The final error against `x`."""
+        if not self._origins or variable not in ("mse", "nmse"):
+            return []
+        theory = self._theory
+
+        def model(kind: str, name: str) -> Function:
+            return lambda values: Named(theory.reference.error(f"{kind}_{variable}", values), name)
+
+        others = [model("amp", "state evolution"), model("bayes", "Bayes-optimal error")]
+        return self._curves(
+            at,
+            x,
+            lambda place: self._points(place, x),
+            lambda values: theory.error(values, variable),
+            lambda values: theory.error(values, variable, reference=True),
+            others if theory.reference.has_code else [],
+        )
+
+    def traces(self, at: Mapping[str, Any]) -> list[Curve]:
+        """The MSE against the iteration."""
+        if not self._origins:
+            return []
+        steps = self._ds["iteration"].values
+        curves = self._curves(
+            at,
+            None,
+            lambda place: self._points(place, None),
+            lambda values: self._theory.trace(values, steps),
+            lambda values: self._theory.trace(values, steps, reference=True),
+        )
+        return [Curve(it.name, steps, it.y, it.solvers) for it in curves]
+
+    def _points(self, place: Mapping[str, Any], x: str | None) -> list[Values | Unknown]:
+        assert self._origins
+        return [self._origins.values(it) for it in self._along(self._origins.points, place, x)]
+
+    def _along(self, data: xr.DataArray, place: Mapping[str, Any], x: str | None) -> list[Any]:
+        """The entries of `data` at a place, one for each value of `x`."""
+        entries = panels.pick(data, place).values
+        return list(np.broadcast_to(entries, self._ds.sizes[x] if x else 1))
+
+    def _curves(
+        self,
+        at: Mapping[str, Any],
+        x: str | None,
+        origins: Callable[[Mapping[str, Any]], list[Values | Unknown]],
+        own: Function,
+        stand_in: Function,
+        others: Sequence[Function] = (),
+    ) -> list[Curve]:
+        """Each solver's `own` curve, or its `stand_in`, then the `others`, without repeats."""
+        curves: list[Curve] = []
+        references: list[Curve] = []
+        solvers = list(panels.series(self._ds, at=at))
+        for place, look in solvers:
+            grid, points = self._refined(origins(dict(at) | place), x)
+            results = _evaluated(own, points)
+            self._reasons += [it.reason for it in results if isinstance(it, Unknown)][:1]
+            for curve in by_name(grid, results):
+                twin = next((it for it in curves if it.is_twin(curve)), None)
+                curves += [] if twin else [curve]
+                (twin or curve).solvers.append(look["label"])
+            has_gaps = any(isinstance(it, Unknown) for it in results)
+            for function in [stand_in, *others] if has_gaps else others:
+                references += by_name(grid, _evaluated(function, points))
+        for curve in curves:
+            if len(curve.solvers) < len(solvers):
+                curve.name += f" ({', '.join(curve.solvers)})"
+        for curve in references:
+            curve.name += " (reference)"
+            if not any(it.covers(curve, _SAME) for it in curves):
+                curves.append(curve)
+        return curves
+
+    def _refined(
+        self, points: list[Values | Unknown], x: str | None
+    ) -> tuple[Array | None, list[Values | Unknown]]:
+        """The x of a curve and the values there, on a finer grid if it moves one real key."""
+        if x is None:
+            return None, points
+        grid = self._ds[x].values
+        known = [(it, at) for it, at in zip(points, grid, strict=True) if isinstance(it, dict)]
+        if len(known) < len(points):
+            # A solver that leaves the option unset is drawn as a level, and so is its theory.
+            is_level = len(known) == 1 and np.isnan(known[0][1])
+            return (None, [known[0][0]]) if is_level else (grid, points)
+        first = known[0][0]
+        moving = {key for values, _ in known for key in first if values.get(key) != first[key]}
+        if not moving:
+            return None, points[:1]
+        key = moving.pop()
+        is_axis = not moving and all(values[key] == at for values, at in known)
+        # Between the values of a matrix's key or an option, the theory often stops holding.
+        is_smooth = key in ("alpha", *self._theory.reference.keys) and isinstance(first[key], float)
+        if not (is_axis and is_smooth and self._theory.has_code(first)):
+            return grid, points
+        count = _POINTS_ALONG_ALPHA if key == "alpha" else _POINTS
+        if grid.size >= count or self._theory.is_costly(first):
+            return grid, points
+        grid = crossings.spread(np.sort(grid), count)
+        return grid, [first | {key: value} for value in grid.tolist()]
 
     def note(self) -> str:
-        """Says so if some line drawn does not describe the matrix."""
-        drawn = any(
-            n not in _OF_THIS_MATRIX and v.notnull().any() for (n, _), v in self._cache.items()
-        )
-        if not drawn or (describes := self.values("describes_matrix", {})).all():
-            return ""
-        where = " where γ ≠ 0" * bool(describes.any() and describes.dims == ("gamma",))
-        return f"Theory lines are the {NOT_THIS_MATRIX}{where}."
+        """Why there is no line at all, if there is none."""
+        return f"No theory: {self._reasons[0]}." if self._reasons and not self._pen.is_used else ""
+
+
+def _evaluated(function: Function, points: list[Values | Unknown]) -> list[Any]:
+    return [it if isinstance(it, Unknown) else function(it) for it in points]

@@ -9,14 +9,20 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from ampsolvers.component import require
-from ampsweep.analysis import transition
+from ampsweep.analysis import outcomes, transition
+from ampsweep.analysis.reference import REFERENCE
+from ampsweep.figures import legends
+from ampsweep.spec.values import coordinate_text
 
 MOST_PANELS = 60
 #: Okabe and Ito's colours, which stay apart for colour-blind readers. Markers differ too.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555"
-MARKERS = "osD^vPX<>*"
+MARKERS = "osD^vP<>*"
+#: The `gid` of a line that is no prediction for the solvers shown.
+REFERENCE_ID = "reference"
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -38,6 +44,7 @@ _SYMBOLS = {
     "n": "N",
 }
 _NAMES = _SYMBOLS | {"alpha": "α = M/N", "rho": "ρ = K/N", "mse": "MSE", "nmse": "normalized MSE"}
+_NAMES |= {"time_to_solution": "time to solution (s)"}
 
 
 def text(label: object) -> str:
@@ -54,7 +61,11 @@ def symbol(key: str) -> str:
 
 
 def title(at: Mapping[str, Any]) -> str:
-    return ", ".join(text(v) if k == "solver" else f"{symbol(k)} = {v:g}" for k, v in at.items())
+    parts = (
+        value if isinstance(value, str) else f"{symbol(key)} = {coordinate_text(value)}"
+        for key, value in at.items()
+    )
+    return text(", ".join(parts))
 
 
 def pick(data: Any, at: Mapping[str, Any]) -> Any:
@@ -67,14 +78,32 @@ def each(ds: xr.Dataset, dims: Sequence[str]) -> list[dict[str, Any]]:
     return [dict(zip(dims, point, strict=True)) for point in points]
 
 
-def series(ds: xr.Dataset, dim: str = "solver") -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """For each line of a panel, its place along `dim` and its style."""
+def series(
+    ds: xr.Dataset, dim: str = "solver", at: Mapping[str, Any] | None = None
+) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """For each line of a panel, its place along `dim` and its style.
+
+    Given the panel's place `at`, only the lines that have cells there.
+    """
     looks = zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS))
-    for at, (colour, marker) in zip(each(ds, [dim]), looks, strict=False):
-        yield at, {"color": colour, "marker": marker, "label": title(at)}
+    for line, (colour, marker) in zip(each(ds, [dim]), looks, strict=False):
+        if at is not None:
+            elsewhere = at.get(dim, line[dim]) != line[dim]
+            if elsewhere or not outcomes.is_asked(pick(ds, dict(at) | line)).any():
+                continue
+        yield line, {"color": colour, "marker": marker, "label": title(line)}
+
+
+def success_note(ds: xr.Dataset) -> str:
+    """What counts as success."""
+    levels = outcomes.success_level(ds)
+    partly = levels.notnull().any() and outcomes.lacks_transition(ds).any()
+    rest = " Where the noise leaves no transition, there is no success rate." * bool(partly)
+    return f"Success: {outcomes.level_text(levels)}.{rest}"
 
 
 def set_axis(ax: Axes, which: str, values: xr.DataArray) -> None:
+    values = values[values.notnull()]
     log = transition.is_geometric(values.values)
     ax.set(**{f"{which}label": name(str(values.name))} | ({f"{which}scale": "log"} if log else {}))
     if values[0] == 0 and transition.is_geometric(values.values[1:]):
@@ -95,7 +124,10 @@ class Panels:
     def __init__(self, ds: xr.Dataset, used: Sequence[str], *, parts: int = 1) -> None:
         dims = [str(dim) for dim in ds["nmse"].dims if dim not in (*used, "trial")]
         dims.sort(key=lambda dim: dim == "solver")
-        self.places = each(ds, dims)
+        asked = outcomes.is_asked(ds)
+        asked = asked.any([dim for dim in asked.dims if dim not in dims]).transpose(*dims)
+        self.places = list(itertools.compress(each(ds, dims), asked.values.flat))
+        require(self.places, "no cells were run at these values; choose others")
         count = len(self.places) * parts
         require(
             count <= MOST_PANELS,
@@ -103,7 +135,8 @@ class Panels:
             "choose some values, such as with --where gamma=20",
         )
         sizes = [ds.sizes[dim] for dim in dims if ds.sizes[dim] > 1]
-        columns = sizes[-1] if len(sizes) > 1 and sizes[-1] <= 6 else math.ceil(count**0.5)
+        is_table = len(sizes) > 1 and sizes[-1] <= 6 and asked.all()
+        columns = sizes[-1] if is_table else math.ceil(count**0.5)
         columns = parts if parts > 1 else count if count <= 3 else columns
         rows, shared = math.ceil(count / columns), parts == 1
         size = max(3.1 * columns + 0.6, 5.2), 2.6 * rows + 1
@@ -119,15 +152,19 @@ class Panels:
     def __iter__(self) -> Iterator[tuple[Axes, dict[str, Any]]]:
         return zip(self.axes, self.places, strict=True)
 
+    def mark_missing_transitions(self, ds: xr.Dataset) -> None:
+        """Say so in each panel that is empty for that reason."""
+        lacking, asked = outcomes.lacks_transition(ds), outcomes.is_asked(ds)
+        for ax, at in self:
+            if (pick(lacking, at) == pick(asked, at)).all():
+                ax.text(0.5, 0.5, "no transition", ha="center", transform=ax.transAxes)
+
     def finish(self, *notes: str) -> Figure:
         """Add one legend for all panels, and `notes` on how the data were reduced."""
-        entries: dict[str, Any] = {}
+        entries = legends.entries(self.axes)
+        if any(isinstance(it, Line2D) and it.get_gid() == REFERENCE_ID for it in entries.values()):
+            notes += (f"A {REFERENCE} is no prediction for the solvers shown.",)
         for at, ax in enumerate(self.axes):
-            artists: list[Any] = [*ax.lines, *ax.collections, *ax.containers]
-            for artist in artists:
-                label = str(artist.get_label())
-                if not label.startswith(("_child", "_nolegend", "_container")):
-                    entries.setdefault(label, artist)
             if self._shared:
                 lowest = at + self._grid.shape[1] >= len(self.axes)
                 ax.tick_params(labelbottom=lowest)

@@ -9,6 +9,7 @@ from ampsolvers.component import Array
 from ampsweep.analysis import boundaries, outcomes
 from ampsweep.analysis.scaling import extrapolate
 from ampsweep.figures import panels
+from ampsweep.figures.overlays import Overlay
 from ampsweep.figures.panels import Panels, pick
 from ampsweep.spec.model import Figure as Request
 
@@ -19,12 +20,16 @@ def scaling(ds: xr.Dataset, request: Request) -> Figure:
     along = limits.attrs["along"]
     edges, rates = boundaries.boundary(ds, along, theory=False), outcomes.success_rate(ds)
     grid, x = Panels(ds, [along, "n"], parts=2), panels.symbol(along)
+    overlay, largest = Overlay(ds), {"n": ds["n"].values.max()}
     for at, left, right in zip(grid.places, grid.axes[::2], grid.axes[1::2], strict=True):
         _approach(left, pick(edges, at), pick(limits, at))
+        overlay.draw(left, overlay.boundaries(at | largest, along, context=False))
         _collapse(right, pick(edges, at), pick(limits, at), pick(rates, at), along)
         left.set_ylabel(f"{x} at 50% success")
         right.set(xlabel=f"({x} − {x}" r"$_c(N)) \, N^\nu$", ylabel="success rate")
-    return grid.finish("Bars: 95% intervals. ν is the exponent of the width.")
+    return grid.finish(
+        "Bars: 95% intervals. ν is the exponent of the width.", panels.success_note(ds)
+    )
 
 
 def _reach(data: xr.Dataset, value: str) -> Array:
@@ -40,8 +45,6 @@ def _approach(ax: Axes, edges: xr.Dataset, limit: xr.Dataset) -> None:
         edge = pick(edges, size)
         point = size["n"] ** -power, edge["critical"].item(), _reach(edge, "critical")
         ax.errorbar(*point, capsize=2, linestyle="", **style)
-    if "theory" in limit and (label := limit["theory_kind"].item()):
-        ax.axhline(limit["theory"].item(), color="black", linewidth=1, label=label)
     ax.locator_params("x", nbins=4)
     ax.set_xlabel(f"$N^{{-{power:.2f}}}$")
 

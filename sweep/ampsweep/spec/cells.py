@@ -43,20 +43,24 @@ def assumptions(models: Models, values: dict[str, Any]) -> tuple[Prior, Channel]
     return prior, models.build("channel", values["channel"], values, "assumed_")
 
 
-def cell_at(study: Study, models: Models, index: tuple[int, ...]) -> Cell:
-    """`index` has one entry for each of `study.axes`."""
+def values_at(study: Study, index: tuple[int, ...]) -> dict[str, Any]:
+    """The problem's keys and the solver's options. `index` has an entry for each axis."""
     at = {key: axis[i] for (key, axis), i in zip(study.axes.items(), index, strict=True)}
-    problem, options = (
-        {key: at[key] if isinstance(value, list) else value for key, value in table.items()}
-        for table in (study.problem, study.solvers[at["solver"]])
-    )
+    table = study.problem | study.solvers[at["solver"]]
+    return {key: at[key] if isinstance(value, list) else value for key, value in table.items()}
+
+
+def cell_of(models: Models, values: dict[str, Any], ensemble: Ensemble | None = None) -> Cell:
+    """`ensemble` takes the place of the matrix that `values` names."""
+    assumed_prior, assumed_channel = assumptions(models, values)
     return Cell(
-        problem["n"],
-        rows(problem["alpha"], problem["n"]),
-        models.build("matrix", problem["matrix"], problem),
-        models.build("prior", problem["prior"], problem),
-        models.build("channel", problem["channel"], problem),
-        models.build("solver", options["method"], options),
-        *assumptions(models, problem | options),
-        frozenset(options.get("learn", "").split()),
+        n=values["n"],
+        m=rows(values["alpha"], values["n"]),
+        ensemble=ensemble or models.build("matrix", values["matrix"], values),
+        prior=models.build("prior", values["prior"], values),
+        channel=models.build("channel", values["channel"], values),
+        solver=models.build("solver", values["method"], values),
+        assumed_prior=assumed_prior,
+        assumed_channel=assumed_channel,
+        learn=frozenset(values.get("learn", "").split()),
     )

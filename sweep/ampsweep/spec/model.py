@@ -137,8 +137,8 @@ class Spec(Table):
     trials: Whole = Field(default=20, ge=1)
     solvers: Annotated[list[str | dict[str, Any]], Listed] = Field(min_length=1)
     problem: dict[str, Any]
-    #: A trial succeeds if its nmse is below this. For a discrete prior, if it is exact.
-    success: float = Field(default=1e-4, gt=0)
+    #: A trial succeeds if its nmse is below this. By default the level follows the noise.
+    success: float | None = Field(default=None, gt=0)
     #: How many iterations' errors to keep; true for all, up to 1000.
     traces: bool | Annotated[int, Field(ge=0)] = False
     #: Solve cells one at a time, and store `time_to_solution`. A figure of time implies it.
@@ -189,7 +189,7 @@ class Spec(Table):
         # A plug-in's key may be called `path` too, and need not be a file.
         is_file = catalog.canonical(str(keys.get("matrix"))) == File.name
         if is_file and isinstance(written, str) and keys.get("path") is written:
-            path = str(folder / Path(written).expanduser())
+            path = str(folder / Path(keys["path"]).expanduser())
             table["problem"] = {
                 key: path if catalog.canonical(key) == "path" else value
                 for key, value in table["problem"].items()

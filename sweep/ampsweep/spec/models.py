@@ -94,6 +94,13 @@ class Models:
     def find(self, kind: str, name: object) -> Any:
         return catalog.look_up(name, self.classes[kind], kind)
 
+    def knows(self, values: Mapping[str, Any], keys: Iterable[str]) -> bool:
+        """Is the code here of the components that these keys name, such as `prior` or `method`?"""
+        kinds = {"method": "solver", "assumed_prior": "prior"}
+        return all(
+            values[key] in self.classes[kinds.get(key, key)] for key in keys if key in values
+        )
+
     def build(self, kind: str, name: str, values: Mapping[str, Any], prefix: str = "") -> Any:
         """The component, with the fields that `values` has. `prefix` + key wins over key."""
         component = self.classes[kind][name]

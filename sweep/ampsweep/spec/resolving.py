@@ -22,6 +22,7 @@ _RESERVED = {"n", "alpha", "solver", "trial", "iteration", "name", "method", "le
 _RESERVED |= {"mse", "nmse", "support_error", "iterations", "seconds", "status", "message"}
 _RESERVED |= {"critical", "lower", "upper", "width", "reason", "cells", "pending", "theory"}
 _RESERVED |= {"success", "average", "trials", "difference", "errors", "time_to_solution"}
+_RESERVED |= {"success_level", "fingerprint", "reference"}
 
 
 def resolve(spec: Spec) -> tuple[Study, Models]:
@@ -44,7 +45,6 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         numerics=numerics(),
         digests=_digests(problem, solvers.values(), models),
         keys={kind: field_names(models.find(kind, problem[kind])) for kind in DEFAULTS},
-        discrete=models.find("prior", problem["prior"]).discrete,
         timing=spec.timing or any(figure.shows_time for figure in spec.figures or []),
         success=spec.success,
         search=spec.search.model_dump() if spec.search else None,

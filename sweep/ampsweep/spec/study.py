@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,8 @@ from ampsweep.spec.matrix_file import File
 #: Raise this with any change that alters the instances drawn or a solver's results. Stores with
 #: another value still open, but new cells are not mixed into them.
 NUMERICS = 2
+#: The success level that asks for the exact recovery of a discrete signal.
+EXACT = 0.0
 MOST_CELLS = 20_000_000
 MOST_TRACE_VALUES = 200_000_000
 
@@ -51,17 +53,23 @@ class Study:
     digests: dict[str, str]
     #: The keys of the prior, the channel and the matrix.
     keys: dict[str, list[str]]
-    discrete: bool
     #: Cells are solved one at a time, and have a `time_to_solution`.
     timing: bool = False
     #: The layout of store format 1, in which a fixed option has no place of its own on an axis.
     fixed_options_repeat: bool = False
     # The rest shapes only the analysis, so a later spec may change it.
-    success: float = 1e-4
+    #: The success level of every cell, or None where `levels` gives it.
+    success: float | None = None
     search: dict[str, Any] | None = None
     figures: list[dict[str, Any]] | None = None
-    #: The thresholds of a plug-in prior or channel, so that its figures need none of its code.
+    # What the theory said when the study ran, so that no table needs a plug-in's code. The keys
+    # come from `record_key`, and None stands for NaN, which JSON lacks.
+    #: The default success level of each model.
+    levels: dict[str, float | None] = field(default_factory=dict)
+    #: The reference thresholds of a plug-in prior or channel.
     thresholds: dict[str, list[float | None]] = field(default_factory=dict)
+    #: Each solver's own threshold, where the solver or a part of the model is a plug-in.
+    predictions: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @cached_property
     def axes(self) -> dict[str, list[Any]]:
@@ -87,6 +95,12 @@ class Study:
     @cached_property
     def shape(self) -> tuple[int, ...]:
         return (*map(len, self.axes.values()), self.trials)
+
+    @cached_property
+    def model_keys(self) -> list[str]:
+        """The keys of the prior, the channel and the matrix that could be axes."""
+        keys = [key for kind in ("prior", "channel", "matrix") for key in self.keys[kind]]
+        return [key for key in keys if not isinstance(self.problem[key], str)]
 
     def check_size(self) -> None:
         cells, sizes = math.prod(self.shape), dict(zip(self.dims, self.shape, strict=True))
@@ -126,8 +140,8 @@ class Study:
             _given(options) | {"name": label, "learn": options.get("learn", "").split()}
             for label, options in self.solvers.items()
         ]
-        keys = "seed", "trials", "traces", "timing", "success", "search", "figures"
-        top = _given({key: getattr(self, key) for key in keys})
+        keys = "seed", "trials", "traces", "timing", "search", "figures"
+        top = _given({key: getattr(self, key) for key in keys} | {"success": self.success or None})
         return copy.deepcopy(top | {"problem": _given(self.problem), "solvers": solvers})
 
     def to_json(self) -> str:
@@ -168,6 +182,7 @@ class Study:
                 "Use another store. Or give a changed solver a new name, or a changed number a "
                 "list of both values."
             )
+        same_success = self.success == new.success
         joined = replace(
             new,
             trials=max(self.trials, new.trials),
@@ -176,10 +191,17 @@ class Study:
             problem=problem,
             solvers=solvers,
             digests=self.digests | new.digests,
-            thresholds=(self.thresholds if self.success == new.success else {}) | new.thresholds,
+            # What is recorded stays, since another CPU would change its last digits.
+            levels=new.levels | self.levels,
+            thresholds=new.thresholds | (self.thresholds if same_success else {}),
+            predictions=new.predictions | (self.predictions if same_success else {}),
         )
         joined.check_size()
         return joined
+
+
+def record_key(values: Mapping[str, Any], keys: Iterable[str]) -> str:
+    return json.dumps([values[key] for key in keys])
 
 
 def _given(table: dict[str, Any]) -> dict[str, Any]:
@@ -189,6 +211,8 @@ def _given(table: dict[str, Any]) -> dict[str, Any]:
 @functools.lru_cache(8)
 def _parse(text: str) -> Study:
     data = json.loads(text)
+    if data.pop("discrete", False):  # format 1, in which that overruled `success`
+        data["success"] = EXACT
     return Study(**data | {"solvers": {entry.pop("name"): entry for entry in data["solvers"]}})
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from ampsolvers import InputError, Status
 from ampsolvers.component import Array
-from ampsweep.spec.study import Study
+from ampsweep.spec.study import EXACT, Study
+from ampsweep.store import derived
 
 if TYPE_CHECKING:
     import xarray
@@ -35,9 +36,11 @@ def is_finished(status: Any) -> Any:
     return (status > pending) & (status != error) & (status != skipped)
 
 
-def succeeded(variables: Any, exact: bool, threshold: float) -> Any:
+def succeeded(variables: Any, level: Any) -> Any:
     """Which cells of a dataset, or of a store's arrays, recovered their signal."""
-    won = variables["support_error"] == 0 if exact else variables["nmse"] < threshold
+    won = variables["nmse"] < level
+    if np.any(exact := level == EXACT):
+        won = won | exact & (variables["support_error"] == 0)
     return won & (variables["status"] != Status.DIVERGED.code) if "status" in variables else won
 
 
@@ -66,7 +69,7 @@ def coordinates(study: Study) -> dict[str, Array]:
 def describe(name: str, study: Study) -> tuple[tuple[str, ...], dict[str, Any]]:
     """A variable's dimensions and attributes."""
     dims = (*study.dims, "iteration") if name in TRACES else study.dims
-    meaning = (MEASURES | TIMES | TRACES).get(name, name)
+    meaning = (MEASURES | TIMES | TRACES | derived.MEANINGS).get(name, name)
     return dims, FLAGS if name == "status" else {"long_name": meaning}
 
 
@@ -89,7 +92,11 @@ class Results:
 
     def succeeded(self) -> Array:
         """Which cells recovered their signal, by the study's own rule."""
-        return np.asarray(succeeded(self.arrays, self.study.discrete, self.study.success))
+        return np.asarray(succeeded(self.arrays, self.success_levels()))
+
+    def success_levels(self) -> Array:
+        """It broadcasts against the cells, and is NaN where there is no transition."""
+        return derived.success_levels(self.study)[..., None]
 
     def unused(self) -> Array:
         """The cells at a value of an option at which their solver does not run."""
@@ -174,10 +181,12 @@ class Results:
         """What `xarray.open_zarr(source)` gives, loaded."""
         import xarray  # slow to import, and not needed until a run ends
 
+        in_format_1 = self.attrs["ampsweep_format"] == 1
+        arrays = self.arrays if in_format_1 else self.arrays | derived.variables(self.study)
         variables = {}
-        for name in self.arrays.keys() - {"message"}:
+        for name in arrays.keys() - {"message"}:
             dims, attrs = describe(name, self.study)
-            variables[name] = (dims, self.arrays[name], attrs)
+            variables[name] = (dims, arrays[name], attrs)
         coords = {
             key: array.astype(object) if array.dtype.kind == "T" else array
             for key, array in coordinates(self.study).items()

@@ -14,6 +14,7 @@ import zarr
 from ampsolvers import InputError, Status
 from ampsolvers.component import Array
 from ampsweep.spec.study import Study
+from ampsweep.store import derived
 from ampsweep.store.results import MEASURES, Results, blank, coordinates, describe, is_finished
 
 FORMAT = 2
@@ -111,7 +112,7 @@ def create(place: Path | str, results: Results) -> None:
         dims = (name,) * values.ndim
         group.create_array(name, data=values, dimension_names=dims, fill_value=fill)
     scalars = " ".join(name for name, values in coords.items() if not values.ndim)
-    for name, values in results.arrays.items():
+    for name, values in (derived.variables(study) | results.arrays).items():
         dims, notes = describe(name, study)
         array = group.create_array(
             _path(name),
@@ -123,7 +124,7 @@ def create(place: Path | str, results: Results) -> None:
             dimension_names=dims,
             attributes=notes | {"coordinates": scalars},
         )
-        if results.status.any():
+        if name in derived.MEANINGS or results.status.any():
             array[...] = values
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
