@@ -33,7 +33,7 @@ def test_a_fixed_option_has_its_own_place_and_a_missing_one_repeats(store):
 
 
 def test_tables_and_figures_leave_out_what_was_not_run(store):
-    ds = ampsweep.open_store(store)
+    ds = xr.open_zarr(store)
     edge = ampsweep.boundary(ds, "alpha")
     absent = edge.sel(solver="vamp", theta=0.2)
     assert (absent["reason"], absent["pending"]) == ("not run at these values", 0)

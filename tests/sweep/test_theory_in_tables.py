@@ -61,7 +61,8 @@ def test_selecting_and_renaming_keep_the_theory(stores):
     rescaled = ampsweep.boundary(ds.assign_coords(alpha=100 * ds["alpha"]))
     assert rescaled["theory"].isnull().all()
     assert (rescaled["theory_note"] != "").all()
-    assert ds.mean("trial")["mse"].dims == ("solver", "alpha", "rho")
+    averaged = ds.isel(trial=[0, 1] * 150).mean("trial")
+    assert ampsweep.predict(averaged)["solver_threshold"].values == near([AMP, L1])
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

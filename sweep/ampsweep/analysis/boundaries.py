@@ -61,7 +61,9 @@ def boundary(
     `reference` to compare with, named by `reference_kind`.
     """
     along = choose_axis(ds, along)
-    ds = with_values(ds, along)
+    labelled = with_values(ds, along)
+    # xarray compares every scalar coordinate in every operation, which would take most of the time.
+    ds = outcomes.checked(labelled).reset_coords(drop=True)
     lines = Lines(outcomes.success(ds, threshold), along)
     found = {key: lines.label(vars(lines.fit)[key], long_name=it) for key, it in _MEANINGS.items()}
     found["cells"] = lines.label(lines.seen.sum((1, 2)))
@@ -72,9 +74,12 @@ def boundary(
     found["reason"] = _with_gaps(found["reason"], found["critical"], [ds], along, threshold)
     found["success_level"] = _level_at(found["critical"], ds, along, threshold)
     if theory and study:
-        predicted = crossings.table(ds, study, along, threshold)
+        predicted = crossings.table(labelled, study, along, threshold)
         found |= {key: it.broadcast_like(found["cells"]) for key, it in predicted.items()}
-    return xr.Dataset(found, attrs={"along": along}).transpose(*found["cells"].dims)
+    dims = found["cells"].dims
+    coords = {key: it.variable for key, it in labelled.coords.items() if set(it.dims) <= set(dims)}
+    fixed = {key: it for key, it in coords.items() if key not in (*dims, "trial")}
+    return xr.Dataset(found, fixed, {"along": along}).transpose(*dims)
 
 
 def compare(

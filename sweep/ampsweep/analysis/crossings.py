@@ -58,7 +58,7 @@ class Crossings:
         if line.key == "alpha":
             return threshold(line.values)
         if line.key == "n" or line.key not in line.values:
-            return Unknown(f"the theory does not depend on {line.key}")
+            return Unknown(f"no prediction depends on {line.key}")
         others = [item for item in line.values.items() if item[0] not in ("n", "alpha", line.key)]
         if (key := (which, line.key, *others)) not in self._nodes:
             x = self._spread(line)
@@ -70,7 +70,7 @@ class Crossings:
         log = transition.is_geometric(line.span)
         root = _root(np.log(x) if log else x, alphas - line.values["alpha"])
         if np.isnan(root):
-            return Unknown("the theory has no crossing within this axis")
+            return Unknown("no crossing is predicted within this axis")
         root = float(np.exp(root)) if log else root
         nearest = found[np.argmin(np.where(np.isnan(alphas), np.inf, abs(x - root)))]
         assert isinstance(nearest, Named)

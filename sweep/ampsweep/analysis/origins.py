@@ -44,14 +44,15 @@ class Origins:
     def __init__(self, ds: xr.Dataset, study: Study) -> None:
         ds = outcomes.checked(ds)
         self._ds, self.study = ds, _widened(study, ds)
-        stored = ds["fingerprint"] if "fingerprint" in ds else _by_labels(ds, study)
-        stored = stored.compute().reset_coords(drop=True)
-        if stored.isnull().any():  # results without one came from a dataset that had none
-            stored = stored.where(stored.notnull() | ~outcomes.finished(ds), _UNTRACED)
-        self._fingerprints = _agreed(stored, "trial") if "trial" in stored.dims else stored
+        bare = ds.reset_coords(drop=True)
+        stored = (bare["fingerprint"] if "fingerprint" in ds else _by_labels(ds, study)).compute()
+        if np.isnan(stored.values).any():  # results without one came from a dataset that had none
+            stored = stored.where(stored.notnull() | ~outcomes.finished(bare).compute(), _UNTRACED)
+        stored = stored.broadcast_like(bare["nmse"]) if stored.dims != ds["nmse"].dims else stored
+        self._fingerprints = _agreed(stored, "trial").round().drop_attrs(deep=False)
         found = _look_up(self._fingerprints.values, derived.fingerprints(self.study).ravel())
         #: For each place in the dataset, its point.
-        self.points = self._fingerprints.copy(data=found).drop_attrs()
+        self.points = self._fingerprints.copy(data=found)
 
     def values(self, point: int) -> Values | Unknown:
         if point < 0:
@@ -62,32 +63,30 @@ class Origins:
 
     def lines(self, dim: str) -> xr.DataArray:
         """For each line of the dataset along `dim`, a `Line` or an `Unknown`."""
-        key, steady = self._key_of(dim)
-        span = np.sort(self._ds[dim].values)
-        points = self.points.broadcast_like(self._ds[dim].reset_coords(drop=True))
+        span, ordered = self._ds[dim].values, self.points.transpose(..., dim)
+        key, steady = self._key_of(dim, self._fingerprints.transpose(..., dim).values, span)
+        points = ordered.values
         # Any known point will do, since the others were found to differ from it in `key` alone.
-        known = points.max(dim)
-        why_not = points.where(points != _ABSENT, 0).min(dim).clip(max=_ABSENT)
-        chosen = xr.where(known < 0, why_not, known.where(steady, _MIXED))
+        known = points.max(-1)
+        why_not = np.minimum(points.min(-1), _ABSENT)
+        chosen = np.where(known < 0, why_not, np.where(steady, known, _MIXED))
 
         def line(point: int) -> Line | Unknown:
             values = self.values(point)
-            return values if isinstance(values, Unknown) else Line(values, key, span)
+            return values if isinstance(values, Unknown) else Line(values, key, np.sort(span))
 
-        return _each(line, chosen)
+        return _each(line, ordered.isel({dim: 0}, drop=True).copy(data=chosen))
 
-    def _key_of(self, dim: str) -> tuple[str, xr.DataArray]:
+    def _key_of(self, dim: str, fingerprints: Array, span: Array) -> tuple[str, Array]:
         """The key that `dim` sweeps, under any name, and the lines on which only it changes."""
-        coordinate = self._ds[dim].reset_coords(drop=True)
-        constant = _agreed(self._fingerprints.broadcast_like(coordinate), dim) >= 0
-        several = self._fingerprints.broadcast_like(coordinate).count(dim) > 1
+        several = np.count_nonzero(~np.isnan(fingerprints), axis=-1) > 1
+        repeated = several & (_common(fingerprints, -1) >= 0)  # the solver has no such key
         swept = list(self.study.axes)[1:]
         for key in sorted(swept, key=lambda key: key != dim):
-            terms = coordinate.copy(data=derived.terms(key, coordinate.values.tolist()))
-            steady = _agreed((self._fingerprints - terms) % derived.MODULUS, dim) >= 0
-            if (steady & several).any():
-                return key, (steady | constant) & several
-        return dim, constant & several & (dim in swept)
+            rest = (fingerprints - derived.terms(key, span.tolist())) % derived.MODULUS
+            if (steady := several & (_common(rest, -1) >= 0)).any():
+                return key, steady | repeated
+        return dim, repeated & (dim in swept)
 
     def over(
         self, keys: Collection[str], function: Callable[[Values], Any], unknown: Any = np.nan
@@ -111,6 +110,7 @@ class Origins:
             values = self.values(point)
             return unknown if isinstance(values, Unknown) else function(values)
 
+        points = points.transpose(*keys, ..., missing_dims="ignore")
         return _each(value, points.fillna(_ABSENT).astype(int))
 
 
@@ -121,9 +121,13 @@ def _each(function: Callable[[int], Any], points: xr.DataArray) -> xr.DataArray:
 
 
 def _agreed(array: xr.DataArray, dim: str) -> xr.DataArray:
-    """The one value that `array` has along `dim` besides NaN, or `_MIXED`."""
-    low, high = array.reduce(np.fmin.reduce, dim), array.reduce(np.fmax.reduce, dim)
-    return low.where(~(low < high), _MIXED)
+    return array.reduce(_common, dim)
+
+
+def _common(values: Array, axis: Any = None, **_: Any) -> Array:
+    """The one value along an axis besides NaN, or `_MIXED`."""
+    low, high = np.fmin.reduce(values, axis), np.fmax.reduce(values, axis)
+    return np.where(low < high, _MIXED, low)
 
 
 def _look_up(wanted: Array, table: Array) -> Array:

@@ -103,8 +103,9 @@ def ended_as(ds: xr.Dataset, status: Status) -> xr.DataArray:
     """Which cells have this status. In a dataset without statuses, a cell with no value pends."""
     if "status" not in ds:
         return (ds["nmse"].isnull() & (status == Status.PENDING)).compute()
-    # Joining datasets on different grids leaves NaN where neither had a cell.
-    codes = ds["status"].fillna(Status.SKIPPED.code)
+    codes = ds["status"]
+    if codes.dtype.kind == "f":  # joining different grids leaves NaN where neither had a cell
+        codes = codes.fillna(Status.SKIPPED.code)
     return (codes == status.code).compute().drop_attrs(deep=False)
 
 

@@ -67,7 +67,7 @@ class Predictions:
         if name.startswith("solver") or name in _OF_THE_MATRIX:
             keys += study.keys["matrix"]
         if name.startswith("solver"):
-            keys.append("solver")
+            keys.insert(0, "solver")
         if not name.endswith("trace"):
             return self._origins.over(keys, self._function(name)).astype(float)
         steps = self._ds["iteration"].values
@@ -95,8 +95,7 @@ class Predictions:
         return functions.get(name, functools.partial(reference.error, name))
 
     def _of_the_matrix(self, method: str, at: Values) -> Any:
-        problem = {key: at[key] for key in self._theory.study.problem}
-        return _value(self._theory.error(problem | {"method": method}, "mse"))
+        return _value(self._theory.error(self._theory.model_of(at) | {"method": method}, "mse"))
 
     def _state_evolution(self, at: Values) -> Any:
         steps, alpha = self._ds["iteration"].values, at["alpha"]

@@ -14,6 +14,7 @@ import numpy as np
 
 from ampsolvers import GAMP, theory
 from ampsolvers.component import Array
+from ampsolvers.description import Theory
 from ampsolvers.theory import Prediction, Unknown
 from ampsolvers.theory.success import RECOVERED
 from ampsweep.analysis.origins import Values
@@ -67,6 +68,10 @@ class SolverTheory:
     def has_code(self, values: Values) -> bool:
         return self.models.knows(values, _COMPONENTS)
 
+    def model_of(self, values: Values) -> Values:
+        """Without the solver's options."""
+        return {key: values[key] for key in self.study.problem}
+
     def prediction(self, values: Values, *, reference: bool = False) -> Prediction | Unknown:
         for cell in self._cells(values, reference):
             found = theory.predict_solver(**_setting(cell))
@@ -78,7 +83,7 @@ class SolverTheory:
         """What to ask the theory about, in order of preference."""
         if not reference:
             return [cell_of(self.models, values)] if self.has_code(values) else []
-        bayes_amp = {key: values[key] for key in self.study.problem} | {"method": GAMP.name}
+        bayes_amp = self.model_of(values) | {"method": GAMP.name}
         stand_in = ZeroMeanIID(self.reference.matrix(values))
         return [
             cell_of(self.models, each, ensemble=stand_in)
@@ -88,10 +93,15 @@ class SolverTheory:
 
     def is_costly(self, values: Values) -> bool:
         """Is each of its thresholds a search over long runs of state evolution?"""
+        if "method" not in values:
+            return False
         found = self.prediction(values)
+        found = self.prediction(values, reference=True) if isinstance(found, Unknown) else found
         if isinstance(found, Unknown):
             return False
-        return not found.setting.matched or found.setting.matrix.blocks is not None
+        setting = found.setting
+        has_two_errors = setting.solver.theory is Theory.GAMP and not setting.matched
+        return has_two_errors or setting.matrix.blocks is not None
 
     def threshold(self, values: Values, *, reference: bool = False) -> Named | Unknown:
         """The α above which the solver succeeds."""

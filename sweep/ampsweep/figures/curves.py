@@ -128,17 +128,20 @@ def _against(
 ) -> Figure:
     grid, in_db = Panels(ds, [x, "solver"]), request.average == "db"
     # A trace that blows up is still the way there; a final error is only where it was stopped.
-    hidden = (averages["diverged"] >= _MOSTLY) & (x != "iteration")
-    averages = averages.assign(averages[["average", "lower", "upper"]].where(~hidden))
-    _set_scale(grid.axes[0], ds, averages["average"].values, request)
+    mostly = averages["diverged"] >= _MOSTLY
+    if x != "iteration":
+        averages = averages.assign(averages[["average", "lower", "upper"]].where(~mostly))
+    crossed = mostly.any([dim for dim in mostly.dims if dim != "solver"]).values
+    _set_scale(grid.axes[0], ds, averages["average"].values, request, int(crossed.sum()))
+    rows = dict(zip(ds["solver"].values.tolist(), np.cumsum(crossed) - 1, strict=True))
     asked = outcomes.is_asked(ds)
     for ax, at in grid:
-        for row, (line, style) in enumerate(panels.series(ds, at=at)):
+        for line, style in panels.series(ds, at=at):
             data = pick(averages, at | line)
             if x in asked.dims:
                 data = data.isel({x: pick(asked, at | line).values})
             _draw_average(ax, data, x, style)
-            _mark_diverged(ax, data, x, style, row)
+            _mark_diverged(ax, data, x, style, rows[line["solver"]])
         curves = theory(at)
         if in_db:
             curves = [replace(it, y=10 * np.log10(it.y.clip(1e-32))) for it in curves]
@@ -174,8 +177,8 @@ def _mark_diverged(ax: Axes, data: xr.Dataset, x: str, style: dict[str, Any], ro
         ax.plot(data[x].values[some], values, label=f"{style['label']}: some diverged", **look)
 
 
-def _set_scale(ax: Axes, ds: xr.Dataset, values: Array, request: Request) -> None:
-    """Follow the data, but let a run that blows up leave the frame."""
+def _set_scale(ax: Axes, ds: xr.Dataset, values: Array, request: Request, crosses: int) -> None:
+    """Follow the data, with room for rows of `crosses`. A run that blows up leaves the frame."""
     in_db = request.average == "db"
     shown = values[np.isfinite(values) & (in_db | (values > 0))]
     if request.variable == "support_error" and not in_db:  # zero is the value that matters most
@@ -190,4 +193,5 @@ def _set_scale(ax: Axes, ds: xr.Dataset, values: Array, request: Request) -> Non
     if request.variable.endswith("mse"):
         high = min(high, max(low, np.median(levels), 0) + 2)
     limits = np.array([low, high]) + np.array([-1, 1]) * (0.06 * (high - low) + 0.05)
+    limits[1] += np.ptp(limits) * _ROW_HEIGHT * crosses
     ax.set(ylim=10 * limits) if in_db else ax.set(yscale="log", ylim=10**limits)

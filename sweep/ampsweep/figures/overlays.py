@@ -21,6 +21,8 @@ Function: TypeAlias = Callable[[Values], Iterable[Named] | Named | Unknown]
 
 #: Points on a curve. Along α they share their integrals, and an error has a jump to resolve.
 _POINTS, _POINTS_ALONG_ALPHA = 13, 161
+#: A costly theory gets this many times fewer.
+_COSTLY_THINNING = 4
 #: A reference this near another line, as a share of its value, would be hidden by it.
 _SAME = 0.01
 
@@ -74,11 +76,11 @@ class Overlay:
         """The model's thresholds, with an ℓ1 line unless some solver brings its own."""
         assert self._origins
         found = self._origins.over(["solver"], self._follows_l1, False)
-        l1 = [] if any(found.values.flat) else [("l1_threshold", "ℓ1 line")]
+        l1 = [] if any(found.values.flat) else [("l1_threshold", "noiseless ℓ1 line")]
         if l1 and self._theory.reference.has_code:
             prior = self._theory.reference.model(values)[0]
             if prior.discrete and min(prior.atoms()) >= 0:
-                l1 = [("l1_nonnegative_threshold", "non-negative ℓ1 line")]
+                l1 = [("l1_nonnegative_threshold", "noiseless non-negative ℓ1 line")]
         amp = ("amp_threshold", "AMP threshold")
         return [amp, *l1, ("it_threshold", "information-theoretic threshold")]
 
@@ -164,16 +166,19 @@ class Overlay:
         references: list[Curve] = []
         solvers = list(panels.series(self._ds, at=at))
         for place, look in solvers:
-            grid, points = self._refined(origins(dict(at) | place), x)
+            found = origins(dict(at) | place)
+            grid, points = self._refined(found, x)
             results = _evaluated(own, points)
             self._reasons += [it.reason for it in results if isinstance(it, Unknown)][:1]
             for curve in by_name(grid, results):
                 twin = next((it for it in curves if it.is_twin(curve)), None)
                 curves += [] if twin else [curve]
                 (twin or curve).solvers.append(look["label"])
-            has_gaps = any(isinstance(it, Unknown) for it in results)
-            for function in [stand_in, *others] if has_gaps else others:
-                references += by_name(grid, _evaluated(function, points))
+            if any(isinstance(it, Unknown) for it in results):
+                references += by_name(grid, _evaluated(stand_in, points))
+            grid, models = self._refined([self._without_solver(it) for it in found], x)
+            for function in others:
+                references += by_name(grid, _evaluated(function, models))
         for curve in curves:
             if len(curve.solvers) < len(solvers):
                 curve.name += f" ({', '.join(curve.solvers)})"
@@ -182,6 +187,9 @@ class Overlay:
             if not any(it.covers(curve, _SAME) for it in curves):
                 curves.append(curve)
         return curves
+
+    def _without_solver(self, point: Values | Unknown) -> Values | Unknown:
+        return point if isinstance(point, Unknown) else self._theory.model_of(point)
 
     def _refined(
         self, points: list[Values | Unknown], x: str | None
@@ -206,7 +214,9 @@ class Overlay:
         if not (is_axis and is_smooth and self._theory.has_code(first)):
             return grid, points
         count = _POINTS_ALONG_ALPHA if key == "alpha" else _POINTS
-        if grid.size >= count or self._theory.is_costly(first):
+        if self._theory.is_costly(first):
+            count //= _COSTLY_THINNING
+        if grid.size >= count:
             return grid, points
         grid = crossings.spread(np.sort(grid), count)
         return grid, [first | {key: value} for value in grid.tolist()]

@@ -34,6 +34,7 @@ STYLE: Any = {
     "text.parse_math": True,
     "savefig.dpi": 200,
 }
+_LINE_INCHES = 0.17
 _SYMBOLS = {
     "alpha": "α",
     "rho": "ρ",
@@ -139,7 +140,7 @@ class Panels:
         columns = sizes[-1] if is_table else math.ceil(count**0.5)
         columns = parts if parts > 1 else count if count <= 3 else columns
         rows, shared = math.ceil(count / columns), parts == 1
-        size = max(3.1 * columns + 0.6, 5.2), 2.6 * rows + 1
+        size = max(3.1 * columns + 0.6, 5.2), 2.6 * rows + 0.4
         self.figure = Figure(size, layout="constrained")
         grid = self.figure.subplots(rows, columns, sharex=shared, sharey=shared, squeeze=False)
         self.axes: list[Axes] = list(grid.flat[:count])
@@ -159,6 +160,10 @@ class Panels:
             if (pick(lacking, at) == pick(asked, at)).all():
                 ax.text(0.5, 0.5, "no transition", ha="center", transform=ax.transAxes)
 
+    def _make_room(self, lines: int) -> None:
+        """For lines of text outside the panels, which would otherwise shrink."""
+        self.figure.set_figheight(self.figure.get_figheight() + _LINE_INCHES * lines)
+
     def finish(self, *notes: str) -> Figure:
         """Add one legend for all panels, and `notes` on how the data were reduced."""
         entries = legends.entries(self.axes)
@@ -175,5 +180,8 @@ class Panels:
             columns = int(np.clip(room, 1, len(entries)))
             handles, labels = list(entries.values()), list(entries)
             self.figure.legend(handles, labels, loc="outside lower center", ncols=columns)
-        self.figure.suptitle("\n".join(filter(None, notes)), fontsize=8, wrap=True)
+            self._make_room(math.ceil(len(entries) / columns))
+        caption = "\n".join(filter(None, notes))
+        self.figure.suptitle(caption, fontsize=8, wrap=True)
+        self._make_room(len(caption.splitlines()))
         return self.figure

@@ -19,8 +19,9 @@ MEANINGS = {
     "success_level": "nmse below which a trial succeeds; 0: exact recovery; NaN: no transition",
     "fingerprint": "identifies the cell's solver, options and model, for the theory",
 }
-#: Fingerprints are whole numbers below this. float64 holds the sum of two exactly, and has NaN.
-MODULUS = 2.0**52
+#: Fingerprints are whole numbers below this, held in float64, which has NaN. The bits to spare
+#: let one be recovered by rounding after a mean over trials.
+MODULUS = 2.0**46
 
 
 def variables(study: Study) -> dict[str, Array]:

@@ -189,7 +189,7 @@ class Results:
             variables[name] = (dims, arrays[name], attrs)
         coords = {
             key: array.astype(object) if array.dtype.kind == "T" else array
-            for key, array in coordinates(self.study).items()
+            for key, array in sorted(coordinates(self.study).items())
         }
         attrs = self.attrs | {"spec": self.study.to_json()}
         ds = xarray.Dataset(dict(sorted(variables.items())), coords, attrs)
