@@ -17,10 +17,10 @@ def ds(tmp_path_factory):
         {"name": LABEL, "method": "damped-amp", "theta": [0.5, 1], "max_iter": 60},
     ]
     grid = {"n": [40, 80, 160], "alpha": {"from": 0.15, "to": 0.9, "steps": 8}, "gamma": [0, 5]}
-    return run(
-        spec(6, solvers, {"traces": 20, "timing": True}, **grid),
-        tmp_path_factory.mktemp("ds") / "a.zarr",
-    )
+    store = tmp_path_factory.mktemp("ds") / "a.zarr"
+    run(spec(6, solvers, {"traces": 20}, **grid), store)
+    timed = grid | {"n": 160, "gamma": 0, "rho": 0.1}
+    return run(spec(6, solvers, {"traces": 20, "timing": True}, **timed), store)
 
 
 def test_the_phase_figure_shows_the_data_and_the_theory(ds):

@@ -44,7 +44,8 @@ def success_levels(study: Study) -> Array:
 def fingerprints(study: Study) -> Array:
     """For each point of the grid, the sum of the `terms` of its keys; NaN where no solver runs.
 
-    So it does not depend on a solver's label, or on which keys are axes.
+    So it does not depend on a solver's label, or on which keys are axes. Stored fingerprints are
+    matched against these, so a change to the formula is a change of the store's format.
     """
     keys, found = list(study.axes)[1:], np.empty(study.shape[:-1])
     shared: dict[str, Any] = {"digests": study.digests, "success": study.success} | study.problem
