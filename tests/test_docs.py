@@ -58,8 +58,10 @@ def test_the_plug_ins_run_on_worker_processes_and_keep_their_theory(models):
     with pytest.raises(ampsweep.InputError, match=r"plug-in file .* changed"):
         run("study.toml")
     Path(models).unlink()
-    theory = ampsweep.boundary(ampsweep.open_store("study.zarr"))["theory"]
-    assert (theory == expected).all()
+    edge = ampsweep.boundary(ampsweep.open_store("study.zarr"))
+    assert (edge["theory"].drop_sel(solver="iht") == expected).all()
+    assert edge["theory"].sel(solver="iht").isnull().all()
+    assert (edge["reference"].sel(solver="iht") == expected).all()
     assert 0.2 < expected[0] < expected[1] < 0.5
     assert "AMP threshold" in [text.get_text() for text in ampsweep.figure(ds).legends[0].texts]
 

@@ -27,9 +27,10 @@ def test_quickstart_tells_its_story():
     done = command("run", "quickstart", "--set", "rho=[0.2, 0.3]", "--set", "trials=4")
     assert done.returncode == 0
     assert "0.3554" in done.stdout
+    assert "no theory: the matrix has a mean; AMP threshold (zero-mean i.i.d. ref" in done.stdout
     assert Path("quickstart-figures/phase.png").stat().st_size > 20_000
     edge = ampsweep.boundary(xr.open_zarr("quickstart.zarr"))
-    follows = (abs(edge["critical"] - edge["theory"]) < 0.05).all("rho")
+    follows = (abs(edge["critical"] - edge["theory"].fillna(edge["reference"])) < 0.05).all("rho")
     assert follows.transpose("solver", "gamma").values.tolist() == [[True, False], [True, True]]
 
 

@@ -68,3 +68,15 @@ def test_a_search_uses_the_level_and_spends_little_where_there_is_none():
     assert edge["critical"][0] == pytest.approx(0.38, abs=0.04)
     with_jump, without = ds["mse"].count(["solver", "alpha", "trial"]).values
     assert 0 < without < with_jump / 2
+
+
+def test_a_search_along_the_noise_does_not_take_the_end_of_the_jump_for_a_boundary():
+    delta = {"from": 1e-6, "to": 1e-1, "steps": 11, "scale": "log"}
+    top = {"search": {"along": "delta", "precision": 1e-4}}
+    ds = run(spec(40, ["amp"], top, n=200, rho=0.2, alpha=0.8, delta=delta))
+    smooth = ds["success_level"].isnull()
+    assert 0 < smooth.mean() < 1
+    assert ds["mse"].where(smooth).count() == 0
+    edge = ampsweep.boundary(ds).squeeze()
+    assert np.isnan(edge["critical"])
+    assert "no transition on a part of the axis" in edge["reason"].item()

@@ -64,7 +64,10 @@ def boundary(
     labelled = with_values(ds, along)
     # xarray compares every scalar coordinate in every operation, which would take most of the time.
     ds = outcomes.checked(labelled).reset_coords(drop=True)
-    lines = Lines(outcomes.success(ds, threshold), along)
+    won = outcomes.success(ds, threshold)
+    fixed = {key: it.variable for key, it in labelled.coords.items() if key not in won.dims}
+    fixed = {key: it for key, it in fixed.items() if set(it.dims) <= set(won.dims)}
+    lines = Lines(won.assign_coords(fixed), along)
     found = {key: lines.label(vars(lines.fit)[key], long_name=it) for key, it in _MEANINGS.items()}
     found["cells"] = lines.label(lines.seen.sum((1, 2)))
     found |= outcomes.unfinished(ds, [along, "trial"])
@@ -76,10 +79,7 @@ def boundary(
     if theory and study:
         predicted = crossings.table(labelled, study, along, threshold)
         found |= {key: it.broadcast_like(found["cells"]) for key, it in predicted.items()}
-    dims = found["cells"].dims
-    coords = {key: it.variable for key, it in labelled.coords.items() if set(it.dims) <= set(dims)}
-    fixed = {key: it for key, it in coords.items() if key not in (*dims, "trial")}
-    return xr.Dataset(found, fixed, {"along": along}).transpose(*dims)
+    return xr.Dataset(found, attrs={"along": along}).transpose(*found["cells"].dims)
 
 
 def compare(

@@ -177,11 +177,11 @@ class Results:
                 "cells that they share; keep one of them"
             )
 
-    def to_dataset(self, source: str | os.PathLike[str]) -> "xarray.Dataset":
+    def to_dataset(self, source: str | os.PathLike[str] | None = None) -> "xarray.Dataset":
         """What `xarray.open_zarr(source)` gives, loaded."""
         import xarray  # slow to import, and not needed until a run ends
 
-        in_format_1 = self.attrs["ampsweep_format"] == 1
+        in_format_1 = self.attrs.get("ampsweep_format") == 1
         arrays = self.arrays if in_format_1 else self.arrays | derived.variables(self.study)
         variables = {}
         for name in arrays.keys() - {"message"}:
@@ -193,5 +193,6 @@ class Results:
         }
         attrs = self.attrs | {"spec": self.study.to_json()}
         ds = xarray.Dataset(dict(sorted(variables.items())), coords, attrs)
-        ds.encoding["source"] = os.fspath(source)
+        if source is not None:
+            ds.encoding["source"] = os.fspath(source)
         return ds
