@@ -120,8 +120,8 @@ def _with_gaps(
 ) -> xr.DataArray:
     """The fit's `reason`, but on lines where it had nothing to fit, the cause of that."""
     for ds in sides:
-        lacking = outcomes.lacks_transition(ds, threshold)
-        if lacking.any():
+        if outcomes.success_level(ds, threshold).isnull().any():
+            lacking = outcomes.lacks_transition(ds, threshold)
             judged = (outcomes.finished(ds).any("trial").compute() & ~lacking).any(along)
             partly = reason + "; no transition on a part of the axis"
             reason = reason.where(~(lacking.any(along) & value.isnull()), partly)

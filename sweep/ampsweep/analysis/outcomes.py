@@ -65,9 +65,12 @@ def level_text(levels: xr.DataArray) -> str:
 
 
 def lacks_transition(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:
-    """True at the points that have results but no success level."""
+    """True at the points with no success level, unless no run has come to them yet."""
     ds = checked(ds)
-    return (success_level(ds, threshold).isnull() & finished(ds).compute()).any("trial")
+    reached = finished(ds)
+    if "status" in ds:
+        reached = reached | (ds["status"] == Status.SKIPPED.code)
+    return (success_level(ds, threshold).isnull() & reached.compute()).any("trial")
 
 
 def success(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:

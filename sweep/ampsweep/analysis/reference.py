@@ -12,9 +12,9 @@ import numpy as np
 
 from ampsolvers import Channel, Ensemble, Prior, theory
 from ampsolvers.description import MatrixDescription
-from ampsolvers.theory.success import RECOVERED
+from ampsweep.spec.levels import default_level
 from ampsweep.spec.models import Models
-from ampsweep.spec.study import EXACT, Study, record_key
+from ampsweep.spec.study import EXACT, Study, from_record, record_key
 
 REFERENCE = "zero-mean i.i.d. reference"
 #: Each is a value of α.
@@ -79,8 +79,7 @@ class Reference:
 
     def _default_level(self, values: Mapping[str, Any], scale: MatrixDescription) -> float:
         prior, channel = self.model(values)
-        level = theory.success_level(prior, channel, ZeroMeanIID(scale))
-        return EXACT if prior.discrete and level == RECOVERED else level
+        return default_level(prior, channel, ZeroMeanIID(scale))
 
     def threshold(self, name: str, values: Mapping[str, Any]) -> float:
         """One of `THRESHOLDS`."""
@@ -127,14 +126,6 @@ def mse_at(level: float, prior: Prior, channel: Channel) -> float | None:
     if level == EXACT:
         return None
     return (level * (1 - min(level, 2) / 4) if channel.scale_blind else level) * prior.power()
-
-
-def to_record(value: float | None) -> float | None:
-    return None if value is None or np.isnan(value) else value
-
-
-def from_record(value: float | None) -> float:
-    return np.nan if value is None else value
 
 
 @functools.lru_cache(100_000)

@@ -24,11 +24,10 @@ from ampsweep.analysis.reference import (
     ZeroMeanIID,
     mse_at,
     normalized,
-    to_record,
 )
 from ampsweep.spec.cells import Cell, cell_of, combinations
 from ampsweep.spec.models import Models
-from ampsweep.spec.study import Study, record_key
+from ampsweep.spec.study import Study, record_key, to_record
 
 NO_TRANSITION = "no transition: the error falls smoothly"
 _NO_CODE = Unknown("it needs a plug-in's code, and the store has no record of it")
@@ -189,14 +188,9 @@ def _prediction_key(values: Values) -> str:
 
 
 def recorded(study: Study, models: Models) -> Study:
-    """`study` with its success levels, and the thresholds that only a plug-in's code can give."""
+    """`study` with the thresholds that only a plug-in's code can give."""
     with_code, without = SolverTheory(study, models), SolverTheory(study, Models())
-    reference, levels, thresholds, predictions = with_code.reference, {}, {}, {}
-    if study.success is None:
-        for values in combinations(study.problem, study.model_keys):
-            levels[record_key(values, study.model_keys)] = to_record(
-                reference.success_level(values)
-            )
+    reference, thresholds, predictions = with_code.reference, {}, {}
     if not without.reference.has_code:
         for values in combinations(study.problem, reference.keys):
             found = [to_record(reference.threshold(name, values)) for name in THRESHOLDS]
@@ -207,4 +201,4 @@ def recorded(study: Study, models: Models) -> Study:
                 own = with_code.threshold(values)
                 record = vars(own) if isinstance(own, Unknown) else own._asdict()
                 predictions[_prediction_key(values)] = record
-    return replace(study, levels=levels, thresholds=thresholds, predictions=predictions)
+    return replace(study, thresholds=thresholds, predictions=predictions)

@@ -88,7 +88,6 @@ class Sweep:
                 self._settings = Cluster()
         if client is None:
             self._settings = clusters.sized(self._settings, self.plan)
-        self.study = solver_theory.recorded(self.study, self.models)
         #: The cells that this run solved, and how many of them raised.
         self.solved = self.failed = 0
         self._pool: clusters.Pool | None = None
@@ -107,6 +106,7 @@ class Sweep:
     def run(self, where: access.Where, progress: Progress, preload: Iterable[str] = ()) -> "Sweep":
         """`preload` names modules to import while the workers are busy, and not after."""
         self._preload = list(preload)
+        study = solver_theory.recorded(self.study, self.models)
         if self._client is None:
             clusters.check(self._settings)
         self._where, self._progress = Location.of(where), progress
@@ -115,7 +115,7 @@ class Sweep:
             if theirs and not self._where.holds_store():
                 self._start_pool()  # it can refuse, and then nothing is written
             self._lease: Lease
-            with access.writing(where, self.study) as (self._store, self._lease):
+            with access.writing(where, study) as (self._store, self._lease):
                 self.results, self._flushed = self._store.results, time.monotonic()
                 asked = replace(self.results.study, timing=self.study.timing)
                 self._work, self._plan = Work(asked, self.models), Plan(asked, self.models)

@@ -157,7 +157,7 @@ class Panels:
         """Say so in each panel that is empty for that reason."""
         lacking, asked = outcomes.lacks_transition(ds), outcomes.is_asked(ds)
         for ax, at in self:
-            if (pick(lacking, at) == pick(asked, at)).all():
+            if (pick(lacking, at) | ~pick(asked, at)).all():
                 ax.text(0.5, 0.5, "no transition", ha="center", transform=ax.transAxes)
 
     def _make_room(self, lines: int) -> None:

@@ -12,6 +12,7 @@ from ampsolvers import InputError, catalog, learning
 from ampsolvers.component import is_number, require
 from ampsweep.spec import matrix_file, values
 from ampsweep.spec.cells import assumptions, combinations, listed
+from ampsweep.spec.levels import default_levels
 from ampsweep.spec.model import Spec, known_keys
 from ampsweep.spec.models import KINDS, Models, field_names
 from ampsweep.spec.study import Study, numerics
@@ -53,6 +54,8 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         ),
     )
     validate(study, models)
+    if study.success is None:
+        study = dataclasses.replace(study, levels=default_levels(study, models))
     return study, models
 
 

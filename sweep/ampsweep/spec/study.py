@@ -204,6 +204,14 @@ def record_key(values: Mapping[str, Any], keys: Iterable[str]) -> str:
     return json.dumps([values[key] for key in keys])
 
 
+def to_record(value: float) -> float | None:
+    return None if math.isnan(value) else value
+
+
+def from_record(value: float | None) -> float:
+    return math.nan if value is None else value
+
+
 def _given(table: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in table.items() if value is not None}
 
