@@ -135,3 +135,12 @@ def test_a_plug_in_solver_has_the_theory_that_it_declares_without_its_code():
     assert edge["reference"].values == near([AMP, [np.nan] * 2])
     assert edge["theory_note"].values[0, 0] == "the solver declares no theory"
     assert edge["reference_kind"].values[0, 0] == "AMP threshold (zero-mean i.i.d. reference)"
+
+
+def test_references_have_the_scale_of_the_matrix():
+    ds = run(spec(1, ["swamp"], matrix="low-rank", eta=[0.5, 2], alpha=0.8, rho=0.1, delta=1e-4))
+    expected = [theory.fixed_point(GaussBernoulli(0.1), AWGN(1e-4 / eta), 0.8) for eta in (0.5, 2)]
+    assert ampsweep.predict(ds, "amp_mse")["amp_mse"].values == pytest.approx(expected)
+    lines = ampsweep.figure(ds, "error").axes[0].lines
+    (drawn,) = (line for line in lines if line.get_label() == "state evolution (reference)")
+    assert drawn.get_ydata() == pytest.approx(expected, rel=1e-3)

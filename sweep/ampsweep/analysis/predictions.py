@@ -64,8 +64,8 @@ class Predictions:
             found = self._origins.over(study.keys["matrix"], reference.describes_matrix, False)
             return found.astype(bool)
         keys = [*reference.keys, *(() if name.endswith("threshold") else ["alpha"])]
-        if name.startswith("solver") or name in _OF_THE_MATRIX:
-            keys += study.keys["matrix"]
+        of_the_matrix = name.startswith("solver") or name in _OF_THE_MATRIX
+        keys += study.keys["matrix"] if of_the_matrix else reference.scale_keys()
         if name.startswith("solver"):
             keys.insert(0, "solver")
         if not name.endswith("trace"):

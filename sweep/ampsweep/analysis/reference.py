@@ -1,6 +1,7 @@
 """What the theory says of a model whatever the solver: its success level, and the references.
 
-The references are for i.i.d. entries of mean zero, and for Bayes-optimal AMP or plain ℓ1.
+The references are for Bayes-optimal AMP or plain ℓ1, on i.i.d. entries of mean zero that have the
+matrix's own scale.
 """
 
 import functools
@@ -12,6 +13,7 @@ import numpy as np
 
 from ampsolvers import Channel, Ensemble, Prior, theory
 from ampsolvers.description import MatrixDescription
+from ampsweep.spec.cells import combinations
 from ampsweep.spec.levels import default_level
 from ampsweep.spec.models import Models
 from ampsweep.spec.study import EXACT, Study, from_record, record_key
@@ -50,13 +52,12 @@ class Reference:
         self.keys = [*study.keys["prior"], *study.keys["channel"]]
         #: False for a plug-in whose file was not given. Then only recorded thresholds are known.
         self.has_code = models.knows(study.problem, ["prior", "channel"])
-        self._per_column = study.problem.get("variance") == "1/m"
 
     def model(self, values: Mapping[str, Any], alpha: float | None = None) -> tuple[Prior, Channel]:
-        """Entries of variance 1/M are those of 1/N with α times the noise."""
+        """With `alpha`, the same problem on entries of variance 1/N, which rescales the noise."""
         prior, channel = (self.models.build(k, values[k], values) for k in ("prior", "channel"))
-        if self._per_column and alpha:
-            channel = replace(channel, delta=channel.delta * alpha)
+        if alpha and (row_power := self.matrix(values).row_power(alpha)) != 1:
+            channel = replace(channel, delta=channel.delta / row_power)
         return prior, channel
 
     def matrix(self, values: Mapping[str, Any]) -> MatrixDescription:
@@ -64,6 +65,12 @@ class Reference:
         if not self.models.knows(values, ["matrix"]):
             return MatrixDescription()
         return self.models.build("matrix", values["matrix"], values).theory() or MatrixDescription()
+
+    def scale_keys(self) -> list[str]:
+        """The matrix's keys, if they change its scale within the study."""
+        keys = self.study.keys["matrix"]
+        powers = {self.matrix(values).power for values in combinations(self.study.problem, keys)}
+        return keys if len(powers) > 1 else []
 
     def describes_matrix(self, values: Mapping[str, Any]) -> bool:
         matrix = self.matrix(values)
@@ -75,27 +82,24 @@ class Reference:
             return self.study.success
         if (key := record_key(values, self.study.model_keys)) in self.study.levels:
             return from_record(self.study.levels[key])
-        return self._default_level(values, self.matrix(values)) if self.has_code else None
-
-    def _default_level(self, values: Mapping[str, Any], scale: MatrixDescription) -> float:
-        prior, channel = self.model(values)
-        return default_level(prior, channel, ZeroMeanIID(scale))
+        if not self.has_code:
+            return None
+        return default_level(*self.model(values), ZeroMeanIID(self.matrix(values)))
 
     def threshold(self, name: str, values: Mapping[str, Any]) -> float:
         """One of `THRESHOLDS`."""
         if not self.has_code:
             known = self.study.thresholds.get(record_key(values, self.keys))
             return from_record(known[list(THRESHOLDS).index(name)]) if known else np.nan
-        level = self.study.success
-        if level is None and name == "recovery_threshold":
-            scale = MatrixDescription(per="column" if self._per_column else "row")
-            level = self._default_level(values, scale)
-        alpha = None
+        level = self.success_level(values) if name == "recovery_threshold" else None
+        per_column, alpha = self.matrix(values).per == "column", 1.0
+        if per_column:  # from below, since more noise may smooth away a jump that is there
+            alpha = self.model(values)[0].density() / 4
         for _ in range(_MOST_ROUNDS):
             old, alpha = alpha, _threshold(name, *self.model(values, alpha), level)
-            if not self._per_column or not abs(alpha - (old or 0)) > _SETTLED or not alpha > 0:
+            if not per_column or not abs(alpha - old) > _SETTLED or not alpha > 0:
                 break
-        return float(alpha or 0)
+        return float(alpha)
 
     def error(self, name: str, values: Mapping[str, Any]) -> float:
         """`amp_mse`, `amp_nmse`, `bayes_mse` or `bayes_nmse`."""
@@ -111,7 +115,8 @@ class Reference:
             return np.nan, np.nan
         alpha = values["alpha"]
         onset, everywhere = theory.critical_gammas(*self.model(values, alpha), alpha=alpha)
-        unit = alpha**-0.5 if self._per_column else 1
+        # Entries of variance 1/M have the mean γ/N too. Other scales keep γ in deviations.
+        unit = alpha**-0.5 if self.matrix(values).per == "column" else 1
         return onset * unit, everywhere * unit
 
 
