@@ -8,15 +8,18 @@ from scipy.special import stdtrit
 
 from ampsolvers import Status
 from ampsolvers.component import require
+from ampsolvers.theory.success import RECOVERED
 from ampsweep.analysis.logistic import Z95
-from ampsweep.spec.study import Study
+from ampsweep.spec.study import EXACT, Study
+from ampsweep.store import derived
 from ampsweep.store.results import is_finished, succeeded
 
 Average = Literal["mean", "median", "db"]
+_LEVEL_LOST = "some cells have lost their success_level; keep that variable, or pass threshold="
 
 
 def study_of(ds: xr.Dataset) -> Study | None:
-    return Study.from_attrs(ds.attrs) if "ampsweep_format" in ds.attrs else None
+    return Study.from_attrs(ds.attrs) if {"ampsweep_format", "spec"} <= set(ds.attrs) else None
 
 
 def checked(ds: xr.Dataset) -> xr.Dataset:
@@ -31,22 +34,62 @@ def finished(ds: xr.Dataset) -> xr.DataArray:
     return is_finished(ds["status"]) if "status" in ds else ds["nmse"].notnull()
 
 
+def success_level(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:
+    """The nmse below which a trial succeeds: 0 for exact recovery, NaN with no transition."""
+    require(threshold is None or threshold > 0, f"success must be positive, not {threshold}")
+    if threshold is not None:
+        return xr.DataArray(float(threshold))
+    if "success_level" not in ds:
+        study = study_of(ds)
+        levels = np.unique(derived.success_levels(study)) if study else [RECOVERED]
+        require(len(levels) == 1, _LEVEL_LOST)
+        return xr.DataArray(levels[0])
+    level = ds["success_level"].compute().drop_attrs(deep=False)
+    if "fingerprint" in ds and (missing := level.isnull()).any():
+        require(not (missing & ds["fingerprint"].isnull() & finished(ds)).any(), _LEVEL_LOST)
+    return level
+
+
+def level_text(levels: xr.DataArray) -> str:
+    """What counts as success, in a few words."""
+    known = np.unique(levels.values[levels.notnull().values])
+    if not known.size:
+        return "none, since the error falls smoothly with no transition"
+    bounds = [f"{level:.3g}" for level in known if level != EXACT]
+    parts = ["exact recovery"] if EXACT in known else []
+    if len(set(bounds)) == 1:
+        parts.append(f"nmse < {bounds[0]}")
+    elif bounds:
+        parts.append(f"nmse < {bounds[0]} to {bounds[-1]}")
+    return ", or ".join(parts) + ", following the noise" * (known.size > 1)
+
+
+def lacks_transition(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:
+    """True at the points with no success level, unless no run has come to them yet."""
+    ds = checked(ds)
+    reached = finished(ds)
+    if "status" in ds:
+        reached = reached | (ds["status"] == Status.SKIPPED.code)
+    return (success_level(ds, threshold).isnull() & reached.compute()).any("trial")
+
+
 def success(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArray:
     """1 for each trial that recovered its signal, 0 for a failure, NaN where none has finished.
 
-    Success is `nmse < threshold`. By default the spec decides: its `success`, or exact recovery
-    for a discrete prior. A diverged trial is a failure.
+    Success is `nmse < threshold`, by default the dataset's `success_level`. Where that is NaN
+    there is no transition, and the result is NaN too. A diverged trial is a failure.
     """
-    require(threshold is None or threshold > 0, f"success must be positive, not {threshold}")
     ds = checked(ds)
-    study = study_of(ds)
-    exact = threshold is None and study is not None and study.discrete
-    won = succeeded(ds, exact, threshold or (study.success if study else 1e-4))
-    return xr.DataArray(won.where(finished(ds))).compute().rename("success").drop_attrs(deep=False)
+    level = success_level(ds, threshold)
+    won = succeeded(ds, level).where(finished(ds) & level.notnull())
+    return xr.DataArray(won).compute().rename("success").drop_attrs(deep=False)
 
 
 def success_rate(ds: xr.Dataset, threshold: float | None = None) -> xr.Dataset:
-    """`success`, its Wilson 95% interval (`lower`, `upper`), `trials` run and `pending`."""
+    """`success`, its Wilson 95% interval (`lower`, `upper`), and counts of cells.
+
+    `trials` were judged, those `pending` have not been run, and `errors` raised an exception.
+    """
     won = success(ds, threshold)
     trials = won.count("trial")
     n = trials.where(trials > 0)
@@ -55,21 +98,40 @@ def success_rate(ds: xr.Dataset, threshold: float | None = None) -> xr.Dataset:
     centre = (rate + shrink / 2) / (1 + shrink)
     half = np.sqrt(shrink * (rate * (1 - rate) + shrink / 4)) / (1 + shrink)
     lower, upper = (centre - half).clip(0, rate), (centre + half).clip(rate, 1)
-    counts = {"trials": trials, "pending": pending(ds).sum("trial")}
+    counts = {"trials": trials} | unfinished(ds, ["trial"])
     return xr.Dataset({"success": rate, "lower": lower, "upper": upper} | counts)
 
 
-def pending(ds: xr.Dataset) -> xr.DataArray:
-    """The cells that the next run will solve: not yet run, or ended in an error."""
-    left = ~finished(ds := checked(ds))
-    return (left & (ds["status"] != Status.SKIPPED.code) if "status" in ds else left).compute()
+def ended_as(ds: xr.Dataset, status: Status) -> xr.DataArray:
+    """Which cells have this status. In a dataset without statuses, a cell with no value pends."""
+    if "status" not in ds:
+        return (ds["nmse"].isnull() & (status == Status.PENDING)).compute()
+    codes = ds["status"]
+    if codes.dtype.kind == "f":  # joining different grids leaves NaN where neither had a cell
+        codes = codes.fillna(Status.SKIPPED.code)
+    return (codes == status.code).compute().drop_attrs(deep=False)
+
+
+def unfinished(ds: xr.Dataset, over: list[str]) -> dict[str, xr.DataArray]:
+    """How many cells the next run will solve: those `pending`, and the `errors`."""
+    return {
+        "pending": ended_as(checked(ds), Status.PENDING).sum(over),
+        "errors": ended_as(checked(ds), Status.ERROR).sum(over),
+    }
+
+
+def is_asked(ds: xr.Dataset) -> xr.DataArray:
+    """False where no trial was wanted, as at an option's value that a solver does not take."""
+    return ~ended_as(checked(ds), Status.SKIPPED).all("trial")
 
 
 def average(ds: xr.Dataset, variable: str = "mse", how: Average = "median") -> xr.Dataset:
     """The `average` over the finished trials, with a band (`lower`, `upper`).
 
     "median" has the quartiles for its band. "mean" has its 95% interval, and so has "db", the
-    mean of each trial's 10 log₁₀. In a trace, a trial that has stopped keeps its last value.
+    mean of each trial's 10 log₁₀. A trace ends once more than half of its trials have stopped.
+    Until then those that have stopped count with their last value, so that the slow ones do not
+    take over the average.
     """
     require(how in ("mean", "median", "db"), f"average must be mean, median or db, not {how!r}")
     ds = checked(ds)
@@ -77,7 +139,8 @@ def average(ds: xr.Dataset, variable: str = "mse", how: Average = "median") -> x
     values = ds[variable].compute().astype(float)
     if "iteration" in values.dims:
         last = values.isel(iteration=(values.count("iteration") - 1).clip(0), drop=True)
-        values = values.fillna(last.drop_vars("iteration", errors="ignore"))
+        goes_on = 2 * values.count("trial") >= finished(ds).sum("trial").compute()
+        values = values.fillna(last.drop_vars("iteration", errors="ignore")).where(goes_on)
     values = values.where(finished(ds).compute()).clip(max=1e100)
     if how == "median":
         bands = values.fillna(np.inf).transpose(..., "trial")

@@ -43,7 +43,7 @@ def run(
     """Run a study, print its boundaries and draw its figures. Run again to resume or extend.
 
     Args:
-        spec: A TOML file, or the name of a bundled pipeline.
+        spec: A TOML file, the name of a bundled pipeline, or a store to complete.
         output: The store: a folder or an s3:// URL. By default NAME.zarr.
         workers: Run on this many local workers.
         settings: Override a key, such as --set trials=5 or --set swamp.max_iter=300.
@@ -57,7 +57,7 @@ def run(
 
     loaded = launching.load(spec, settings or [], cluster, workers, scheduler, dashboard)
     part = launching.parse_shard(shard) if shard else None
-    store = output or Path(spec).stem + (".shard-{}-of-{}".format(*part) if part else "") + ".zarr"
+    store = output or launching.default_store(spec, part)
     return (launching.rehearse if dry_run else launching.launch)(loaded, store, part)
 
 
@@ -85,7 +85,7 @@ def boundary(
 
     Args:
         along: The axis to cross. By default alpha.
-        success: The nmse below which a trial succeeds. By default the spec's.
+        success: The nmse below which a trial succeeds. By default the store's success_level.
         extrapolate: Take the boundary to N → ∞, from three or more values of n.
         compare: Two solvers: print the paired difference of their boundaries.
         output: Also save the table, as .csv, .nc or .zarr.
@@ -128,7 +128,8 @@ def plot(
         kind: phase, boundary, regions, success, error, time, traces, scaling or stability.
         x: The horizontal axis.
         y: The vertical axis of a map, along which its boundary is found.
-        variable: What an error figure shows: mse, nmse, support_error, iterations or seconds.
+        variable: What an error figure shows: mse, nmse, support_error, iterations or
+            time_to_solution.
         average: median, mean or db.
         best_over: A swept option to tune against the truth.
         where: Draw only some values, such as --where gamma=20 or --where solver=amp,swamp.

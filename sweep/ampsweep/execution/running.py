@@ -15,7 +15,7 @@ import numpy as np
 
 from ampsolvers import Status
 from ampsolvers.component import Array, require
-from ampsweep.analysis import reference
+from ampsweep.analysis import solver_theory
 from ampsweep.errors import Interrupted
 from ampsweep.execution import clusters, dispatching, searching
 from ampsweep.execution.batching import Plan
@@ -63,7 +63,7 @@ def run(
     if outcome.failed:
         message = f"{outcome.failed:,} cells raised an error; see `ampsweep status {store}`"
         warnings.warn(message, stacklevel=2)
-    return outcome.results.to_dataset()
+    return outcome.results.to_dataset(store)
 
 
 class Sweep:
@@ -106,7 +106,7 @@ class Sweep:
     def run(self, where: access.Where, progress: Progress, preload: Iterable[str] = ()) -> "Sweep":
         """`preload` names modules to import while the workers are busy, and not after."""
         self._preload = list(preload)
-        study = replace(self.study, thresholds=reference.recorded(self.study, self.models))
+        study = solver_theory.recorded(self.study, self.models)
         if self._client is None:
             clusters.check(self._settings)
         self._where, self._progress = Location.of(where), progress
@@ -117,8 +117,8 @@ class Sweep:
             self._lease: Lease
             with access.writing(where, study) as (self._store, self._lease):
                 self.results, self._flushed = self._store.results, time.monotonic()
-                self._work = Work(self.results.study, self.models)
-                self._plan = Plan(self.results.study, self.models)
+                asked = replace(self.results.study, timing=self.study.timing)
+                self._work, self._plan = Work(asked, self.models), Plan(asked, self.models)
                 try:
                     with progress:
                         self._fill(self.wanted(self.results))
@@ -130,15 +130,22 @@ class Sweep:
         if not self.study.search:
             self._compute(wanted)
             return
+        # No trial can succeed where there is no transition. A line that has none anywhere gets the
+        # search's first look, for the figure of its error. On any other, such cells would pass for
+        # failures, and draw the search to a boundary that is not there.
+        axis = self.results.study.dims.index(self.study.search["along"])
+        judged = np.broadcast_to(~np.isnan(self.results.success_levels()), wanted.shape)
+        useful = wanted & (judged | ~judged.any(axis, keepdims=True))
         asked = tried = np.zeros_like(wanted)
-        for asked in searching.rounds(self.results, wanted, **self.study.search):
+        for proposed in searching.rounds(self.results, useful, **self.study.search):
+            asked = proposed & useful
             self._compute(asked & ~tried)
             tried = asked
         cells = np.flatnonzero(wanted & ~asked & (self.results.status == Status.PENDING.code))
         self._store.record(cells, {"status": np.array(Status.SKIPPED.code)})
 
     def _compute(self, wanted: Array) -> None:
-        todo = wanted & ~is_finished(self.results.status)
+        todo = wanted & self.results.lacking(timing=self.study.timing)
         if not todo.any():
             return
         if self._dispatcher is None:
@@ -159,9 +166,13 @@ class Sweep:
         return self._pool
 
     def _deliver(self, cells: Array, values: dict[str, Array]) -> None:
-        self._store.record(cells, values)
+        raised = values["status"] == Status.ERROR.code
+        # A cell that was solved again only to be timed keeps its results if that fails.
+        kept = raised & is_finished(self.results.status.flat[cells])
+        self._store.record(cells[kept], {"message": values["message"][kept]})
+        self._store.record(cells[~kept], {name: array[~kept] for name, array in values.items()})
         self.solved += cells.size
-        self.failed += int(np.count_nonzero(values["status"] == Status.ERROR.code))
+        self.failed += int(np.count_nonzero(raised))
         self._progress.advance(cells.size, self._plan.cost(cells))
 
     def _tick(self) -> None:

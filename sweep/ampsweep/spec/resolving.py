@@ -12,6 +12,7 @@ from ampsolvers import InputError, catalog, learning
 from ampsolvers.component import is_number, require
 from ampsweep.spec import matrix_file, values
 from ampsweep.spec.cells import assumptions, combinations, listed
+from ampsweep.spec.levels import default_levels
 from ampsweep.spec.model import Spec, known_keys
 from ampsweep.spec.models import KINDS, Models, field_names
 from ampsweep.spec.study import Study, numerics
@@ -21,7 +22,8 @@ DEFAULTS = {"matrix": "gaussian", "prior": "gauss-bernoulli", "channel": "awgn"}
 _RESERVED = {"n", "alpha", "solver", "trial", "iteration", "name", "method", "learn", *DEFAULTS}
 _RESERVED |= {"mse", "nmse", "support_error", "iterations", "seconds", "status", "message"}
 _RESERVED |= {"critical", "lower", "upper", "width", "reason", "cells", "pending", "theory"}
-_RESERVED |= {"success", "average", "trials", "difference"}
+_RESERVED |= {"success", "average", "trials", "difference", "errors", "time_to_solution"}
+_RESERVED |= {"success_level", "fingerprint", "reference"}
 
 
 def resolve(spec: Spec) -> tuple[Study, Models]:
@@ -44,7 +46,7 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         numerics=numerics(),
         digests=_digests(problem, solvers.values(), models),
         keys={kind: field_names(models.find(kind, problem[kind])) for kind in DEFAULTS},
-        discrete=models.find("prior", problem["prior"]).discrete,
+        timing=spec.timing or any(figure.shows_time for figure in spec.figures or []),
         success=spec.success,
         search=spec.search.model_dump() if spec.search else None,
         figures=spec.model_dump(mode="json", include={"figures"}, exclude_unset=True).get(
@@ -52,6 +54,8 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         ),
     )
     validate(study, models)
+    if study.success is None:
+        study = dataclasses.replace(study, levels=default_levels(study, models))
     return study, models
 
 

@@ -1,21 +1,25 @@
 """A spec with every default filled in and every range expanded. It is data, and names no code."""
 
+import copy
 import functools
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ampsolvers.component import InputError, require
+from ampsolvers.component import InputError, is_number, require
+from ampsweep.spec.matrix_file import File
 
 #: Raise this with any change that alters the instances drawn or a solver's results. Stores with
 #: another value still open, but new cells are not mixed into them.
-NUMERICS = 1
+NUMERICS = 2
+#: The success level that asks for the exact recovery of a discrete signal.
+EXACT = 0.0
 MOST_CELLS = 20_000_000
 MOST_TRACE_VALUES = 200_000_000
 
@@ -49,20 +53,40 @@ class Study:
     digests: dict[str, str]
     #: The keys of the prior, the channel and the matrix.
     keys: dict[str, list[str]]
-    discrete: bool
+    #: Cells are solved one at a time, and have a `time_to_solution`.
+    timing: bool = False
+    #: The layout of store format 1, in which a fixed option has no place of its own on an axis.
+    fixed_options_repeat: bool = False
     # The rest shapes only the analysis, so a later spec may change it.
-    success: float = 1e-4
+    #: The success level of every cell, or None where `levels` gives it.
+    success: float | None = None
     search: dict[str, Any] | None = None
     figures: list[dict[str, Any]] | None = None
-    #: The thresholds of a plug-in prior or channel, so that its figures need none of its code.
+    # What the theory said when the study ran, so that no table needs a plug-in's code. The keys
+    # come from `record_key`, and None stands for NaN, which JSON lacks.
+    #: The default success level of each model.
+    levels: dict[str, float | None] = field(default_factory=dict)
+    #: The reference thresholds of a plug-in prior or channel.
     thresholds: dict[str, list[float | None]] = field(default_factory=dict)
+    #: Each solver's own threshold, where the solver or a part of the model is a plug-in.
+    predictions: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @cached_property
     def axes(self) -> dict[str, list[Any]]:
-        """Every dimension but `trial`, in order."""
+        """Every dimension but `trial`, in order.
+
+        An option's axis holds each value at which some solver runs, with None (unset) last.
+        """
         tables = self.problem, *self.solvers.values()
-        swept = {k: v for table in tables for k, v in table.items() if isinstance(v, list)}
-        return {"solver": list(self.solvers), **dict(sorted(swept.items()))}
+        swept = {key for table in tables for key in table if isinstance(table[key], list)}
+        axes: dict[str, list[Any]] = {"solver": list(self.solvers)}
+        for key in sorted(swept):
+            if key in self.problem:
+                axes[key] = self.problem[key]
+                continue
+            used = {value for label in self.solvers for value in self.values(label, key) or []}
+            axes[key] = sorted(used - {None}) + [None] * (None in used)
+        return axes
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -71,6 +95,12 @@ class Study:
     @cached_property
     def shape(self) -> tuple[int, ...]:
         return (*map(len, self.axes.values()), self.trials)
+
+    @cached_property
+    def model_keys(self) -> list[str]:
+        """The keys of the prior, the channel and the matrix that could be axes."""
+        keys = [key for kind in ("prior", "channel", "matrix") for key in self.keys[kind]]
+        return [key for key in keys if not isinstance(self.problem[key], str)]
 
     def check_size(self) -> None:
         cells, sizes = math.prod(self.shape), dict(zip(self.dims, self.shape, strict=True))
@@ -86,11 +116,33 @@ class Study:
         )
 
     def values(self, label: str, key: str) -> list[Any] | None:
-        """The values of `key` that solver `label` runs at, or None if it ignores that key."""
+        """The values of the axis `key` at which solver `label` runs; None if it has no such key.
+
+        Every solver has the `assumed_` keys, and is told the truth where it leaves them unset.
+        """
         table = self.problem if key in self.problem else self.solvers[label]
-        if key not in table:
+        value = table.get(key)
+        if isinstance(value, list):
+            return value
+        has_key = key in table or key.startswith("assumed_")
+        if not has_key or (self.fixed_options_repeat and key not in self.problem):
             return None
-        return table[key] if isinstance(table[key], list) else [table[key]]
+        return [value if is_number(value) else None]
+
+    def places(self, label: str, key: str) -> list[int]:
+        """Where on the axis `key` that solver's results are. Without the key, they repeat."""
+        place = {value: at for at, value in enumerate(self.axes[key])}
+        return [place[value] for value in self.values(label, key) or place]
+
+    def as_spec(self) -> dict[str, Any]:
+        """The keys of a spec that asks for this whole study, but for its `plugins`."""
+        solvers = [
+            _given(options) | {"name": label, "learn": options.get("learn", "").split()}
+            for label, options in self.solvers.items()
+        ]
+        keys = "seed", "trials", "traces", "timing", "search", "figures"
+        top = _given({key: getattr(self, key) for key in keys} | {"success": self.success or None})
+        return copy.deepcopy(top | {"problem": _given(self.problem), "solvers": solvers})
 
     def to_json(self) -> str:
         data = {key: getattr(self, key) for key in self.__dataclass_fields__}
@@ -130,28 +182,45 @@ class Study:
                 "Use another store. Or give a changed solver a new name, or a changed number a "
                 "list of both values."
             )
-        for key in {
-            k for table in solvers.values() for k, v in table.items() if isinstance(v, list)
-        }:
-            sweeping = [table for table in solvers.values() if isinstance(table.get(key), list)]
-            values = sorted({value for table in sweeping for value in table[key]})
-            for table in sweeping:
-                table[key] = values
+        same_success = self.success == new.success
         joined = replace(
             new,
             trials=max(self.trials, new.trials),
+            timing=self.timing or new.timing,
+            fixed_options_repeat=False,
             problem=problem,
             solvers=solvers,
             digests=self.digests | new.digests,
-            thresholds=(self.thresholds if self.success == new.success else {}) | new.thresholds,
+            # What is recorded stays, since another CPU would change its last digits.
+            levels=new.levels | self.levels,
+            thresholds=new.thresholds | (self.thresholds if same_success else {}),
+            predictions=new.predictions | (self.predictions if same_success else {}),
         )
         joined.check_size()
         return joined
 
 
+def record_key(values: Mapping[str, Any], keys: Iterable[str]) -> str:
+    return json.dumps([values[key] for key in keys])
+
+
+def to_record(value: float) -> float | None:
+    return None if math.isnan(value) else value
+
+
+def from_record(value: float | None) -> float:
+    return math.nan if value is None else value
+
+
+def _given(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if value is not None}
+
+
 @functools.lru_cache(8)
 def _parse(text: str) -> Study:
     data = json.loads(text)
+    if data.pop("discrete", False):  # format 1, in which that overruled `success`
+        data["success"] = EXACT
     return Study(**data | {"solvers": {entry.pop("name"): entry for entry in data["solvers"]}})
 
 
@@ -166,8 +235,8 @@ def _join(
         a, b = old.get(key), new.get(key)
         if (isinstance(a, list) or isinstance(b, list)) and a is not None and b is not None:
             joined[key] = sorted({*np.atleast_1d(a).tolist(), *np.atleast_1d(b).tolist()})
-        elif a == b or key == "path":  # a matrix may move; its digest must stay
-            joined[key] = b
+        elif a == b or (key == "path" and new.get("matrix") == File.name):
+            joined[key] = b  # a matrix file may move; its digest must stay
         else:
             differences.append(f"{owner}.{key}: {a!r} in the store, {b!r} now")
     return joined
