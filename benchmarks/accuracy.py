@@ -115,7 +115,7 @@ _PATIENCE = [
 
 
 def patience(seed):
-    """N = 200, 9 values of α and 40 trials, with ten times `max_iter` and `patience` and without."""
+    """N = 200, 9 values of α and 40 trials, at the usual and ten times the usual limits."""
     print("| Solver | Channel | Boundary | Moves by, in widths |\n|---|---|--:|--:|")
     for names, model, low, high in _PATIENCE:
         for name in names:

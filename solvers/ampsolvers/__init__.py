@@ -30,7 +30,7 @@ from ampsolvers.channels.base import Channel
 from ampsolvers.channels.relu import ReLU
 from ampsolvers.channels.sign import Sign
 from ampsolvers.component import InputError
-from ampsolvers.description import Description, Theory
+from ampsolvers.description import Description, MatrixDescription, Theory
 from ampsolvers.ensembles.base import Ensemble
 from ampsolvers.ensembles.conditioned import Conditioned
 from ampsolvers.ensembles.gaussian import Gaussian
@@ -77,6 +77,7 @@ __all__ = [
     "LowRank",
     "Lp",
     "MSEDampedAMP",
+    "MatrixDescription",
     "Pooling",
     "Prior",
     "Problem",

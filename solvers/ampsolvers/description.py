@@ -31,6 +31,8 @@ class Description:
     theory: Theory
     #: Every iteration follows the recursion. Otherwise only the fixed points are shared.
     stepwise: bool = False
+    #: It damps itself on a sign-blind channel, and is not stepwise there.
+    damped_if_sign_blind: bool = False
     #: It holds too when the matrix's entries have a mean.
     ignores_mean: bool = False
     #: For the two ℓ1 theories: the estimate is held at zero or above.

@@ -54,8 +54,9 @@ class GAMP(Iterative[GAMPState]):
         self.expect("theta", self.theta is None or 0 < self.theta <= 1, "in (0, 1]")
 
     def theory(self) -> Description | None:
+        undamped = self.theta in (None, 1) and not self.adaptive
         return Description(
-            theory=Theory.GAMP, stepwise=self.theta in (None, 1) and not self.adaptive
+            theory=Theory.GAMP, stepwise=undamped, damped_if_sign_blind=self.theta is None
         )
 
     def _theta(self, channel: Channel) -> float:

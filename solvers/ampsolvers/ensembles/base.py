@@ -36,11 +36,6 @@ class Ensemble(Component, ABC):
     def check(self, m: int, n: int) -> None:
         """Refuse a size at which the ensemble does not exist."""
 
-    def is_reference(self) -> bool:
-        """Are the entries i.i.d. with mean zero, as the theory assumes?"""
-        matrix = self.theory()
-        return matrix is not None and matrix.independent and matrix.gamma == 0
-
     def entries(self, m: int, n: int) -> float:
         """How many numbers the matrix stores."""
         return m * n

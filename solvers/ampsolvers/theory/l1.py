@@ -22,9 +22,12 @@ def _point(tau: float, nonnegative: bool) -> tuple[float, float]:
 
 def _tau(coordinate: int, value: float, nonnegative: bool) -> float:
     """Where ρ (0) or α (1) takes a value. Both fall as τ grows."""
-    from scipy.optimize import brentq  # slow to import, and only l1-amp and the theory need it
-
-    return float(brentq(lambda tau: _point(tau, nonnegative)[coordinate] - value, 0, 37))
+    # By bisection, since importing SciPy's root finders takes longer than most solves.
+    low, high = 0.0, 37.0
+    for _ in range(50):
+        tau = (low + high) / 2
+        low, high = (tau, high) if _point(tau, nonnegative)[coordinate] > value else (low, tau)
+    return low
 
 
 def l1_threshold(rho: float, nonnegative: bool = False) -> float:

@@ -92,6 +92,8 @@ def _setting(
         return Unknown("the solver's theory does not hold on this matrix")
     if learn:
         return Unknown("parameters are learned")
+    if description.damped_if_sign_blind and channel.sign_blind:
+        description = replace(description, stepwise=False)
     theory = description.theory
     reads_prior = theory not in _L1_THEORIES
     if reads_prior and 0 in (prior.moments()[1], (assumed_prior or prior).moments()[1]):

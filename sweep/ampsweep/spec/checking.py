@@ -6,7 +6,7 @@ from typing import Any
 
 from ampsolvers import InputError, checks
 from ampsweep.spec.models import KINDS, Models, field_names
-from ampsweep.spec.resolving import _RESERVED
+from ampsweep.spec.resolving import RESERVED
 
 
 def check(file: Path) -> list[tuple[str, checks.Finding]]:
@@ -22,7 +22,7 @@ def check(file: Path) -> list[tuple[str, checks.Finding]]:
 
 def _names_are_free(component: type) -> checks.Finding:
     """Fields become spec keys and dimensions, so a run refuses those that the study itself uses."""
-    taken = [key for key in field_names(component) if key in _RESERVED]
+    taken = [key for key in field_names(component) if key in RESERVED]
     detail = f"rename {', '.join(taken)}" if taken else ""
     return checks.Finding("no field has a name that a study uses", not taken, detail)
 

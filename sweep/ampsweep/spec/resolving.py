@@ -19,11 +19,11 @@ from ampsweep.spec.study import Study, numerics
 from ampsweep.spec.validating import validate
 
 DEFAULTS = {"matrix": "gaussian", "prior": "gauss-bernoulli", "channel": "awgn"}
-_RESERVED = {"n", "alpha", "solver", "trial", "iteration", "name", "method", "learn", *DEFAULTS}
-_RESERVED |= {"mse", "nmse", "support_error", "iterations", "seconds", "status", "message"}
-_RESERVED |= {"critical", "lower", "upper", "width", "reason", "cells", "pending", "theory"}
-_RESERVED |= {"success", "average", "trials", "difference", "errors", "time_to_solution"}
-_RESERVED |= {"success_level", "fingerprint", "reference"}
+RESERVED = {"n", "alpha", "solver", "trial", "iteration", "name", "method", "learn", *DEFAULTS}
+RESERVED |= {"mse", "nmse", "support_error", "iterations", "seconds", "status", "message"}
+RESERVED |= {"critical", "lower", "upper", "width", "reason", "cells", "pending", "theory"}
+RESERVED |= {"success", "average", "trials", "difference", "errors", "time_to_solution"}
+RESERVED |= {"success_level", "fingerprint", "reference"}
 
 
 def resolve(spec: Spec) -> tuple[Study, Models]:
@@ -98,7 +98,7 @@ def _problem(spec: Spec, models: Models) -> tuple[dict[str, Any], Models]:
     types: dict[str, Any] = {"n": int, "alpha": float}
     for component in chosen.values():
         for key in field_names(component):
-            taken = key in types or key in _RESERVED
+            taken = key in types or key in RESERVED
             require(not taken, f"{component.name} has a field {key}, a name in use; rename it")
         types |= _types(component)
     names = ", ".join(f"{kind} {component.name}" for kind, component in chosen.items())
@@ -146,7 +146,7 @@ def _solver(entry: Any, problem: dict[str, Any], models: Models) -> tuple[str, d
         types = _types(solver) | _types(prior, "assumed_")
         types |= _types(models.find("channel", problem["channel"]), "assumed_")
         for key in field_names(solver):
-            taken = key in problem or key in _RESERVED
+            taken = key in problem or key in RESERVED
             require(not taken, f"its field {key} has a name in use; rename it")
         given = known_keys(given, [*types, "learn", "assumed_prior"], "option")
         options |= {key: values.parse(key, value, types[key]) for key, value in given.items()}
