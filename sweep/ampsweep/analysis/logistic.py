@@ -1,122 +1,232 @@
-"""Fit the success rate on many lines at once: ceiling × expit(sign × (x − centre)/scale).
+"""Fit the success rate near its 50% point, on many lines at once.
 
-A logistic curve is fitted through a Gaussian window around the crossing, and may level off below
-100%, so that a slow tail cannot pull it. Firth's penalty keeps the fit finite on nearly separated
-data. The cells of one trial share a matrix, so the interval comes from the spread of whole trials'
-influences: a jackknife over trials, to first order.
+    rate = ceiling × expit(u₀ + u + c₂ u v + c₃ u v² + c₄ u v³)
+    u = sign × (x − centre)/scale,    v = 5 tanh(u/5),    u₀ = −log(2 × ceiling − 1)
+
+The rate is 50% at the centre. Near it v ≈ u, so the exponent is a quartic and follows any smooth
+crossing; far from it the exponent grows only linearly. The likelihood is weighted by a Gaussian
+window that narrows as trials grow, so the centre tends to the true 50% point. Firth's penalty keeps
+the fit finite on nearly separated data. A prior holds the shape (c₂, c₃, c₄) near zero where the
+data cannot tell it, as between the points of a coarse grid, and the fit says what error that risks.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, stdtrit, xlogy
+from scipy.special import expit
 
 from ampsolvers.component import Array
 
 Z95 = 1.959964
-#: From 25% to 75% success, in units of the logistic's scale.
+#: From 25% to 75% of the ceiling, in scales.
 _QUARTILES = 2 * np.log(3)
-#: The window's standard deviation, in the same units.
+
+#: Standard deviations of c₂, c₃ and c₄. A Gumbel curve has c₂ = −0.11, and AMP at N = 100
+#: −0.14; a Gaussian curve has c₃ = 0.02.
+_SHAPE_PRIOR = np.array([0.12, 0.03, 0.008])
+_SHAPE_POWERS = np.array([2, 3, 4])
+SHAPE_TERMS = _SHAPE_POWERS.size
+#: The prior widens with the shape found, like Student's with these degrees of freedom, so that it
+#: yields to a curve that is plainly more lopsided.
+_SHAPE_FREEDOM = 4
+#: Where v levels off, in scales. Further out a polynomial would turn the curve back.
+_POLYNOMIAL_RANGE = 5.0
+
+#: The window's standard deviation with few trials, in scales. It spans the rise, where
+#: the outcomes say most about the centre, and leaves out the far tails.
 _WINDOW = 2.5
-#: A search that chose its points from fewer trials can be misled about its own interval.
-LEAST_SEARCH_TRIALS = 30
-#: How much a ceiling must add to the log-likelihood. Noise alone can suggest one.
-_EVIDENCE = 4
+#: It narrows once the information Σ n p (1 − p) passes this, as on a fine grid at 20 trials...
+_NARROWING_FROM = 30
+#: ...with this power. It is fast enough for the quartic's bias to fall faster than its noise.
+_NARROWING_POWER = 1 / 7
+
+#: The ceiling is read from the points past this many scales, where a logistic is above 95%...
+_PLATEAU_FROM = 3.0
+#: ...and points count for less beyond this many, since the rate may creep up further.
+_PLATEAU_TO = 6.0
+#: Failures there count once they exceed the logistic's own by this many standard deviations.
+_PLATEAU_EVIDENCE = 1.5
+#: Nearer to 50%, a ceiling would leave no slope at the crossing.
+_LEAST_CEILING = 0.55
+
+#: A fixed number, so that no line's result depends on the others.
+_ITERATIONS = 16
+#: One iteration's largest change of the exponent's constant, slope and shape. Undamped Newton
+#: steps overshoot on nearly separated data.
+_LONGEST_STEP = np.array([1.0, 0.4, *_SHAPE_PRIOR])
+#: In lengths of the axis. The cap leaves a flat line with a huge interval, and no overflow.
+_LARGEST_SCALE = 100
+#: Keeps the rate off 0 and 1 in floating point.
+_LARGEST_EXPONENT = 30
+#: Keeps the information invertible where a single point holds all of it.
+_RIDGE = 1e-9
+
+
+class Counts(NamedTuple):
+    """The outcomes at each point. All are (lines, points), and `x` rises along a line."""
+
+    x: Array
+    successes: Array
+    cells: Array
+
+
+class Sensitivity(NamedTuple):
+    """How an estimate depends on the data and on the prior, to first order."""
+
+    #: (lines, points): its change for one more success at a point.
+    gain: Array
+    #: (lines, 3): its error if c₂, c₃ or c₄ is truly one standard deviation of the prior.
+    shape_error: Array
+
+
+class Fit(NamedTuple):
+    centre: Array
+    width: Array
+    #: (lines, points): the fitted success rate.
+    rate: Array
+    of_centre: Sensitivity
+    of_log_width: Sensitivity
 
 
 class _Curve(NamedTuple):
+    """`shape` is (lines, 3), and the others are (lines, 1)."""
+
+    sign: Array
     centre: Array
     scale: Array
     ceiling: Array
-    #: Each success's share in the ceiling, and each point's weight in the fit.
-    lift: Array
+    shape: Array
+
+    def standardize(self, x: Array) -> Array:
+        """u of the formula."""
+        return np.asarray(self.sign * (x - self.centre) / self.scale)
+
+
+class _Linearized(NamedTuple):
+    """The likelihood around a curve, in five coefficients: constant, slope, c₂, c₃ and c₄."""
+
+    rate: Array
     window: Array
-    log_likelihood: Array
+    #: (lines, 5, points): the derivatives of logit(rate).
+    terms: Array
+    #: (lines, 5): the prior's precision.
+    penalty: Array
+    #: (lines, 5, 5): the inverse of the windowed information plus the penalty.
+    covariance: Array
+    #: (lines, points): the diagonal of the hat matrix.
+    leverage: Array
 
 
-def reach(influence: Array, trials: Array) -> Array:
-    """Half of the 95% interval of an estimate, from each trial's influence on it."""
-    spare = np.maximum(trials - 1, 1)
-    return np.asarray(stdtrit(spare, 0.975) * np.sqrt(np.sum(influence**2, 1) * trials / spare))
+def fit(counts: Counts, *, sign: Array, start: Array, gap: Array) -> Fit:
+    """Fit by Fisher scoring. `sign` is +1 where success rises with x, and −1 where it falls.
 
+    The crossing is near `start`, between two points that are `gap` apart.
+    """
+    gap = gap[:, None]
+    curve = _first_guess(counts, sign=sign[:, None], centre=start[:, None], gap=gap)
+    for _ in range(_ITERATIONS):
+        # Half a step, since the ceiling and the scale would otherwise chase each other.
+        curve = curve._replace(ceiling=(curve.ceiling + _plateau(curve, counts)) / 2)
+        curve = _improve(curve, _linearize(curve, counts, gap), counts)
+    local = _linearize(curve, counts, gap)
 
-def fit(
-    x: Array, won: Array, seen: Array, sign: Array, before: Array, after: Array
-) -> tuple[Array, Array]:
-    """The five numbers of a `Transition`, and its influences. The crossing is near `before`."""
-    k, n = won.sum(2), seen.sum(2)
-    start = ((before + after) / 2)[:, None], (after - before)[:, None]
-    plain, capped = (_curve(x, k, n, sign, *start, levels_off=it) for it in (False, True))
-    better = capped.log_likelihood > plain.log_likelihood + _EVIDENCE
-    centre, scale, ceiling, lift, window, _ = (
-        np.where(better, *pair) for pair in zip(capped, plain, strict=True)
+    def sensitivity(coefficient: int, factor: Array | float) -> Sensitivity:
+        row = factor * local.covariance[:, coefficient]
+        return Sensitivity(
+            gain=np.einsum("lc,lcx->lx", row, local.terms) * local.window,
+            shape_error=(row * np.sqrt(local.penalty))[:, 2:],
+        )
+
+    return Fit(
+        centre=curve.centre[:, 0],
+        width=_QUARTILES * curve.scale[:, 0],
+        rate=local.rate,
+        of_centre=sensitivity(0, factor=-curve.sign * curve.scale),
+        of_log_width=sensitivity(1, factor=-1.0),
     )
 
-    u, half_way = sign * (x - centre) / scale, -np.log(2 * ceiling - 1)
-    p = ceiling * expit(u)
-    aa, ab, bb = _inverse_information(window * n * p * (1 - expit(u)), u)
-    # How one more success at each point moves log(1/scale), and the u of the crossing.
-    steeper = window * (ab + bb * u)
-    later = -window * (aa + ab * u) - half_way * steeper
-    later -= lift * (np.vecdot(later, n * expit(u))[:, None] + 1 / (ceiling - 0.5))
-    trials, results = seen.any(1).sum(1), []
-    for gain in (sign * scale * later, steeper):
-        pull = np.einsum("lx,lxt->lt", gain, won) - np.einsum("lx,lxt->lt", gain * p, seen)
-        pull -= seen.any(1) * (pull.sum(1) / trials)[:, None]
-        # A few trials can agree by chance, so never claim more than independent cells would give.
-        floor = Z95 * np.sqrt(np.sum(gain**2 * n * p * (1 - p), 1))
-        results.append((np.maximum(reach(pull, trials), floor), pull))
-    (half, influence), (spread, _) = results
-    critical, width = (centre + sign * scale * half_way)[:, 0], _QUARTILES * scale[:, 0]
-    return np.array([critical, critical - half, critical + half, width, spread / Z95]), influence
+
+def _first_guess(counts: Counts, *, sign: Array, centre: Array, gap: Array) -> _Curve:
+    """The area under a logistic up to its centre is scale × log 2. A ceiling hardly changes it."""
+    failing_side = sign * (counts.x - centre) < 0
+    rate = counts.successes / np.maximum(counts.cells, 1)
+    area = np.asarray(np.trapezoid(failing_side * rate, counts.x, axis=1))[:, None]
+    return _Curve(
+        sign=sign,
+        centre=centre,
+        scale=np.maximum(area / np.log(2), gap / 2),
+        ceiling=np.ones_like(centre),
+        shape=np.zeros((len(centre), SHAPE_TERMS)),
+    )
 
 
-def _curve(
-    x: Array, k: Array, n: Array, sign: Array, centre: Array, gap: Array, *, levels_off: bool
-) -> _Curve:
-    early = (sign * (x - centre) < 0) * k / np.maximum(n, 1)
-    scale = np.maximum(np.vecdot(early, _spans(x, n > 0))[:, None] / np.log(2), gap / 2)
-    for _ in range(5):
-        u = sign * (x - centre) / scale
-        ceiling, lift = _ceiling(u, k, n) if levels_off else (np.ones_like(gap), 0 * u)
-        window = np.exp(-0.5 * (u / np.maximum(_WINDOW, 1.5 * gap / scale)) ** 2)
-        window /= 1 + (1 - ceiling) * np.exp(np.minimum(u, 50))  # the likelihood's own weights
-        a, b = np.zeros_like(centre), np.ones_like(centre)
-        for _ in range(4):
-            p = expit(a + b * u)
-            weight = window * n * ceiling * p * (1 - p)
-            aa, ab, bb = _inverse_information(weight, u)
-            leverage = weight * (aa + u * (2 * ab + u * bb))
-            residual = window * (k - n * ceiling * p) + leverage * (0.5 - p)
-            sa, sb = residual.sum(1, keepdims=True), np.vecdot(residual, u)[:, None]
-            a = a + np.clip(aa * sa + ab * sb, -1, 1)
-            b = b + np.clip(ab * sa + bb * sb, -b / 2, b)
-        # The cap leaves a flat line with a huge interval, and no overflow.
-        centre, scale = centre - sign * a / b * scale, np.minimum(scale / b, 100 * np.ptp(x))
-    p = np.clip(ceiling * expit(sign * (x - centre) / scale), 1e-6, 1 - 1e-6)
-    log_likelihood = np.sum(xlogy(k, p) + xlogy(n - k, 1 - p), 1, keepdims=True)
-    return _Curve(centre, scale, ceiling, lift, window, log_likelihood)
+def _half_way(ceiling: Array) -> Array:
+    """u₀ of the formula."""
+    return np.asarray(-np.log(2 * ceiling - 1))
 
 
-def _spans(x: Array, ran: Array) -> Array:
-    """The stretch of the axis that each point stands for, among those that have run."""
-    left = np.maximum.accumulate(np.where(ran, x, x[0]), axis=1)
-    right = np.minimum.accumulate(np.where(ran, x, x[-1])[:, ::-1], axis=1)[:, ::-1]
-    return np.asarray((np.c_[right[:, 1:], right[:, -1]] - np.c_[left[:, 0], left[:, :-1]]) / 2)
+def _plateau(curve: _Curve, counts: Counts) -> Array:
+    """The rate just past the transition. It may be rough: the shape makes up for its error."""
+    u = curve.standardize(counts.x) + _half_way(curve.ceiling)
+    weight = expit(2 * (u - _PLATEAU_FROM)) / (1 + (u / _PLATEAU_TO) ** 2)
+    share = expit(u)
+    expected = np.vecdot(weight, counts.cells * share)
+    missing = expected - np.vecdot(weight, counts.successes)
+    noise = np.sqrt(np.vecdot(weight**2, counts.cells * share * (1 - share)))
+    # Counts are whole numbers, so half a cell is no evidence.
+    doubt = _PLATEAU_EVIDENCE * noise + 0.5 * weight.max(axis=1) + _RIDGE
+    missing *= 1 - (doubt / np.maximum(missing, doubt)) ** 2
+    return np.asarray(np.maximum(1 - missing / (expected + 0.5), _LEAST_CEILING)[:, None])
 
 
-def _ceiling(u: Array, k: Array, n: Array) -> tuple[Array, Array]:
-    """The rate just past the transition, if clearly below 1, and each success's share in it."""
-    weight, expected = expit(2 * (u - 3)) / (1 + (u / 6) ** 2), n * expit(u)
-    total = np.vecdot(weight, expected)[:, None] + 1e-300
-    missing = total - np.vecdot(weight, k)[:, None]
-    noise = np.sqrt(np.vecdot(weight**2, expected * expit(-u)))[:, None]
-    low = missing > 2.5 * noise + 0.5 * weight.max(1, keepdims=True)
-    return np.where(low, np.maximum(1 - missing / total, 0.6), 1), low * weight / total
+def _window(u: Array, cells: Array, gap: Array) -> Array:
+    """Each point's weight. It never narrows below the `gap`, so it always holds several points."""
+    share = expit(u)
+    information = np.vecdot(cells, share * (1 - share))[:, None]
+    spread = _WINDOW * (1 + information / _NARROWING_FROM) ** -_NARROWING_POWER
+    return np.asarray(np.exp(-0.5 * (u / np.maximum(spread, gap)) ** 2))
 
 
-def _inverse_information(weight: Array, u: Array) -> tuple[Array, Array, Array]:
-    aa, ab, bb = (np.sum(weight * term, 1, keepdims=True) for term in (1, u, u * u))
-    aa, bb = aa + 1e-9, bb + 1e-9
-    determinant = aa * bb - ab * ab
-    return bb / determinant, -ab / determinant, aa / determinant
+def _linearize(curve: _Curve, counts: Counts, gap: Array) -> _Linearized:
+    u = curve.standardize(counts.x)
+    v = _POLYNOMIAL_RANGE * np.tanh(u / _POLYNOMIAL_RANGE)
+    terms = np.stack([np.ones_like(u), u, u * v, u * v * v, u * v * v * v], axis=1)
+    exponent = _half_way(curve.ceiling) + u + np.einsum("lc,lcx->lx", curve.shape, terms[:, 2:])
+    share = expit(np.clip(exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    rate = curve.ceiling * share
+    terms *= ((1 - share) / (1 - rate))[:, None]
+
+    unusualness = np.sum((curve.shape / _SHAPE_PRIOR) ** 2, axis=1, keepdims=True)
+    penalty = np.full(terms.shape[:2], _RIDGE)
+    penalty[:, 2:] = _SHAPE_PRIOR**-2 / (1 + unusualness / _SHAPE_FREEDOM)
+
+    window = _window(u, counts.cells, gap / curve.scale)
+    weighted = terms * (window * counts.cells * rate * (1 - rate))[:, None]
+    covariance = np.linalg.inv(weighted @ terms.mT + penalty[:, None] * np.eye(terms.shape[1]))
+    return _Linearized(
+        rate=rate,
+        window=window,
+        terms=terms,
+        penalty=penalty,
+        covariance=covariance,
+        leverage=np.einsum("lcx,lcx->lx", covariance @ terms, weighted),
+    )
+
+
+def _improve(curve: _Curve, local: _Linearized, counts: Counts) -> _Curve:
+    """One step, with its constant and slope folded into the centre and the scale."""
+    residual = local.window * (counts.successes - counts.cells * local.rate)
+    firth = local.leverage * (0.5 - local.rate)
+    score = np.einsum("lcx,lx->lc", local.terms, residual + firth)
+    score[:, 2:] -= local.penalty[:, 2:] * curve.shape
+    step = np.einsum("lcd,ld->lc", local.covariance, score)
+    step /= np.maximum(np.abs(step / _LONGEST_STEP).max(axis=1, keepdims=True), 1)
+
+    constant, slope = step[:, :1], 1 + step[:, 1:2]
+    length = counts.x[:, -1:] - counts.x[:, :1]
+    scale = np.minimum(curve.scale / slope, _LARGEST_SCALE * length)
+    return curve._replace(
+        centre=curve.centre - curve.sign * constant * scale,
+        scale=scale,
+        shape=(curve.shape + step[:, 2:]) / slope**_SHAPE_POWERS,
+    )

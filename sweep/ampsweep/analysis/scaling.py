@@ -13,8 +13,12 @@ from ampsweep.analysis.logistic import Z95
 
 _NAMES: tuple[str, ...] = "critical", "lower", "upper", "shift", "shift_exponent"
 _NAMES += "width_exponent", "width_exponent_lower", "width_exponent_upper"
+#: What a boundary says of N → ∞ and of success, which is taken from the largest size.
+_CARRIED = "theory", "theory_kind", "theory_note", "reference", "reference_kind", "success_level"
+#: The prior of p, which puts ½ and 1 within two standard deviations.
+_USUAL_POWER, _POWER_SPREAD = 2 / 3, 0.2
 _POWERS = np.linspace(0.25, 1.5, 51)
-_PRIOR = np.exp(-0.5 * ((_POWERS - 2 / 3) / 0.2) ** 2)
+_PRIOR = np.exp(-0.5 * ((_POWERS - _USUAL_POWER) / _POWER_SPREAD) ** 2)
 
 
 def extrapolate(
@@ -51,7 +55,7 @@ def extrapolate(
     why = "needs a boundary at three sizes"
     found["reason"] = xr.where(found["critical"].isnull(), why, "").astype(object)
     largest = edge.isel(n=-1, drop=True)
-    return found.assign({key: largest[key] for key in ("theory", "theory_kind") if key in edge})
+    return found.assign({key: largest[key] for key in _CARRIED if key in edge})
 
 
 def _line(x: Array, y: Array, error: Array) -> tuple[Array, Array, float]:
