@@ -45,9 +45,10 @@ def search() -> Iterator[Row]:
         1, trials=1000, solvers=["amp"], problem=problem, search={"precision": 0.003}
     )
     problem["alpha"] = problem["alpha"] | {"steps": 49}
-    grid, theirs = _run(1, trials=150, solvers=["amp"], problem=problem)
+    most = 250
+    grid, theirs = _run(1, trials=most, solvers=["amp"], problem=problem)
     edges = [ampsweep.boundary(found).squeeze()]
-    for trials in range(30, 151):
+    for trials in range(30, most + 1):
         edge = ampsweep.boundary(grid.isel(trial=slice(trials)), theory=False).squeeze()
         if edge["upper"] - edge["critical"] <= 0.003:
             break
@@ -56,5 +57,5 @@ def search() -> Iterator[Row]:
         for it in [*edges, edge]
     ]
     yield Row(
-        "adaptive search", "a uniform grid", ours, theirs * trials / 150, " against ".join(notes)
+        "adaptive search", "a uniform grid", ours, theirs * trials / most, " against ".join(notes)
     )

@@ -266,6 +266,22 @@ def test_a_search_covers_the_truth_on_a_lopsided_curve(trials, lines, most):
     assert 0.92 <= coverage(edge, edge["rho"]) <= most
 
 
+def test_a_search_along_a_geometric_axis():
+    top, delta = {"search": {"along": "delta", "precision": 2e-6}}, np.geomspace(1e-8, 1e-2, 61)
+    study, _ = resolve(
+        spec(200, ["amp"], top, alpha=0.5, rho=0.2, delta=delta.tolist(), gamma=list(range(300)))
+    )
+    results = Results.empty(study, {})
+    assert study.dims[1:] == ("delta", "gamma", "trial")
+    rate = lopsided("gumbel", 2 * np.log(2e-5 / delta))[:, None, None]
+    results.arrays["nmse"][:] = np.random.default_rng(0).random(study.shape) > rate
+    for asked in searching.rounds(results, np.ones(study.shape, bool), "delta", 2e-6):
+        results.status[asked] = Status.CONVERGED.code
+    edge = ampsweep.boundary(results.to_dataset(), "delta")
+    assert 0.92 <= coverage(edge, 2e-5) <= 0.99
+    assert (edge["reason"] == "").mean() > 0.95
+
+
 def test_a_tighter_search_asks_for_every_cell_of_a_looser_one():
     loose, tight = (
         replay(lopsided_failures("capped"), trials=300, precision=precision, lines=20)["status"] > 0

@@ -84,7 +84,7 @@ def locate(x: Array, won: Array, seen: Array) -> Transition:
 
 def _without_gaps(x: Array, won: Array, seen: Array) -> tuple[Array, Array, Array]:
     """Move the points that have run to the front of each line. A search leaves most unrun."""
-    ran = seen.any(axis=2)
+    ran = np.asarray(seen.any(axis=2))
     if ran.all():
         return x, won, seen
     order = np.argsort(~ran, axis=1, kind="stable")[:, : max(ran.sum(axis=1).max(), 1)]

@@ -110,7 +110,7 @@ def _sizes(study: Study, along: str) -> Array:
     """Each line's N."""
     shape = [-1 if dim == "n" else 1 for dim in study.dims]
     sizes = np.broadcast_to(np.reshape(study.axes.get("n", study.problem["n"]), shape), study.shape)
-    return np.take(sizes[..., 0], 0, axis=study.dims.index(along)).ravel()
+    return np.ravel(np.take(sizes[..., 0], 0, axis=study.dims.index(along)))
 
 
 def _distinct(realized: Array, values: Array) -> Array:
