@@ -15,8 +15,8 @@ from ampsweep.analysis.logistic import SHAPE_TERMS, Z95, Counts, Fit, Sensitivit
 #: In widths, the gaps at which the interpolation error sets in and reaches its full size, a quarter
 #: of the gap. They cover the errors seen on Gumbel, log-normal and capped curves.
 _COARSE_GAPS = 0.7, 1.6
-#: In variances of log(width). It brings simulated searches of 10 to 30 trials to 95% coverage.
-_ADAPTIVE_BIAS = 1.5
+#: In standard errors of log(width). It brings simulated searches of 10 to 400 trials to about 95%.
+_ADAPTIVE_MARGIN = 0.5
 
 
 @dataclass
@@ -85,11 +85,11 @@ def adaptivity(counts: Counts, width_error: Array) -> Array:
     """The factor by which errors grow where the points were chosen from earlier outcomes.
 
     A search draws its points together around a slope that is steep by chance, and is then slow to
-    find that out. That bias is of the order of the slope's variance. A full grid has none.
+    find that out, while the interval is in proportion to the width. A full grid needs no margin.
     """
     cells = counts.cells
     uneven = np.any((cells > 0) & (cells < cells.max(axis=1, keepdims=True) / 2), axis=1)
-    return np.where(uneven, 1 + _ADAPTIVE_BIAS * np.minimum(width_error, 1) ** 2, 1.0)
+    return np.where(uneven, 1 + _ADAPTIVE_MARGIN * width_error, 1.0)
 
 
 def interpolation_error(fit: Fit, *, before: Array, after: Array) -> Array:
