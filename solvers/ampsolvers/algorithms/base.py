@@ -17,6 +17,8 @@ from ampsolvers.result import Result
 
 @dataclass(frozen=True, kw_only=True)
 class Solver(Component, ABC):
+    #: Rises with any change to its results, so that a store never mixes the old with the new.
+    revision: ClassVar[int] = 2
     #: It assumes y = Φx + noise.
     linear_only: ClassVar[bool] = True
     #: It assumes that all entries of Φ have one variance.

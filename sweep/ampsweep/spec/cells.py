@@ -1,10 +1,13 @@
 """What one cell of a study asks for, as objects."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ampsolvers import Channel, Ensemble, Prior, Solver
+from ampsolvers.component import Array
 from ampsweep.spec.models import Models
 from ampsweep.spec.study import Study
 
@@ -64,3 +67,34 @@ def cell_of(models: Models, values: dict[str, Any], ensemble: Ensemble | None = 
         assumed_channel=assumed_channel,
         learn=frozenset(values.get("learn", "").split()),
     )
+
+
+def shared_points(here: Study, there: Study, without: Collection[str] = ()) -> tuple[Array, Array]:
+    """The flat points of two grids that are the same runs, as pairs in the order of `there`.
+
+    `here` must have every value at which `there` runs a solver that they share.
+    """
+    pairs = [np.empty((2, 0), int)]
+    for label in here.solvers.keys() & there.solvers.keys() - set(without):
+        index = [{"solver": [list(study.solvers).index(label)]} for study in (here, there)]
+        for key in (here.axes | there.axes).keys() - {"solver"}:
+            values = there.values(label, key)
+            if key not in here.axes:
+                mine, theirs = [0], there.places(label, key)[:1]
+            elif values:
+                place = {value: at for at, value in enumerate(here.axes[key])}
+                mine = [place[value] for value in values]
+                theirs = there.places(label, key) if key in there.axes else [0]
+            else:  # its results repeat along this axis there, so the first will do
+                mine = here.places(label, key)
+                theirs = [0] * len(mine)
+            index[0][key], index[1][key] = mine, theirs
+        flat = []
+        for study, places in zip((here, there), index, strict=True):
+            mesh = dict(zip(places, np.ix_(*places.values()), strict=True))
+            points = np.ravel_multi_index([mesh[key] for key in study.axes], study.shape[:-1])
+            flat.append(np.broadcast_to(points, [*map(len, places.values())]).ravel())
+        pairs.append(np.array(flat))
+    mine_at, theirs_at = np.hstack(pairs)
+    order = np.argsort(theirs_at, kind="stable")
+    return mine_at[order], theirs_at[order]

@@ -1,5 +1,7 @@
 """The success level that a model gets when the spec gives none."""
 
+from dataclasses import replace
+
 from ampsolvers import Channel, Ensemble, Prior, theory
 from ampsolvers.theory.success import RECOVERED
 from ampsweep.spec.cells import combinations
@@ -13,12 +15,13 @@ def default_level(prior: Prior, channel: Channel, ensemble: Ensemble) -> float:
     return EXACT if prior.discrete and level == RECOVERED else level
 
 
-def default_levels(study: Study, models: Models) -> dict[str, float | None]:
-    """For `Study.levels`."""
-    levels = {}
+def with_levels(study: Study, models: Models) -> Study:
+    """`study` with the level of each model on its grid, as far as the code is here."""
+    kinds, levels = ("prior", "channel", "matrix"), dict(study.levels)
+    if study.success is not None or not models.knows(study.problem, kinds):
+        return study
     for values in combinations(study.problem, study.model_keys):
-        model = (
-            models.build(kind, values[kind], values) for kind in ("prior", "channel", "matrix")
-        )
-        levels[record_key(values, study.model_keys)] = to_record(default_level(*model))
-    return levels
+        if (key := record_key(values, study.model_keys)) not in levels:
+            model = (models.build(kind, values[kind], values) for kind in kinds)
+            levels[key] = to_record(default_level(*model))
+    return replace(study, levels=levels)

@@ -15,6 +15,7 @@ from typing import Any
 
 from ampsolvers import Channel, Ensemble, InputError, Prior, Solver, catalog
 from ampsweep.spec import reading
+from ampsweep.spec.hashing import code_digest
 from ampsweep.spec.matrix_file import File
 
 KINDS: dict[str, Any] = {"prior": Prior, "channel": Channel, "matrix": Ensemble, "solver": Solver}
@@ -37,6 +38,11 @@ class Plugin:
 
     def classes(self, kind: str) -> dict[str, Any]:
         return catalog.defined_in(_execute(self), KINDS[kind])
+
+    def digest_of(self, kind: str, name: str) -> str:
+        """Of the code of one component."""
+        component, names = self.classes(kind)[name], vars(_execute(self))
+        return code_digest(self.source, {key for key in names if names[key] is component})
 
 
 @functools.cache
@@ -90,6 +96,9 @@ class Models:
                         raise InputError(f"{plugin.filename}: the {kind} name {name!r} is taken")
                     known[name] = component
         return found
+
+    def plugin_of(self, kind: str, name: str) -> Plugin | None:
+        return next((plugin for plugin in self.plugins if name in plugin.classes(kind)), None)
 
     def find(self, kind: str, name: object) -> Any:
         return catalog.look_up(name, self.classes[kind], kind)

@@ -12,10 +12,10 @@ from ampsolvers import InputError, catalog, learning
 from ampsolvers.component import is_number, require
 from ampsweep.spec import matrix_file, values
 from ampsweep.spec.cells import assumptions, combinations, listed
-from ampsweep.spec.levels import default_levels
+from ampsweep.spec.levels import with_levels
 from ampsweep.spec.model import Spec, known_keys
 from ampsweep.spec.models import KINDS, Models, field_names
-from ampsweep.spec.study import Study, numerics
+from ampsweep.spec.study import MATRIX_FILE, Study, numerics
 from ampsweep.spec.validating import validate
 
 DEFAULTS = {"matrix": "gaussian", "prior": "gauss-bernoulli", "channel": "awgn"}
@@ -37,6 +37,7 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
     if traces is True:
         limits = [listed(options.get("max_iter", 1)) for options in solvers.values()]
         traces = min(max(map(max, limits)), 1000)
+    digests = _digests(problem, models)
     study = Study(
         seed=spec.seed,
         trials=spec.trials if "trials" in spec.model_fields_set or not spec.search else 1000,
@@ -44,7 +45,9 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         solvers=solvers,
         traces=int(traces),
         numerics=numerics(),
-        digests=_digests(problem, solvers.values(), models),
+        revisions={label: _revision(options, models) for label, options in solvers.items()},
+        digests={name: hashes[0] for name, hashes in digests.items()},
+        equivalent_digests=digests,
         keys={kind: field_names(models.find(kind, problem[kind])) for kind in DEFAULTS},
         timing=spec.timing or any(figure.shows_time for figure in spec.figures or []),
         success=spec.success,
@@ -54,9 +57,7 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         ),
     )
     validate(study, models)
-    if study.success is None:
-        study = dataclasses.replace(study, levels=default_levels(study, models))
-    return study, models
+    return with_levels(study, models), models
 
 
 def _pop(table: dict[str, Any], key: str, default: Any = None) -> Any:
@@ -164,18 +165,19 @@ def _solver(entry: Any, problem: dict[str, Any], models: Models) -> tuple[str, d
     return label, options
 
 
-def _digests(
-    problem: dict[str, Any], solvers: Iterable[dict[str, Any]], models: Models
-) -> dict[str, str]:
-    used = {(kind, problem[kind]) for kind in DEFAULTS}
-    for options in solvers:
-        used |= {("solver", options["method"]), ("prior", options.get("assumed_prior"))}
+def _revision(options: dict[str, Any], models: Models) -> str:
+    own = ("solver", options["method"]), ("prior", options.get("assumed_prior", ""))
+    hashes = [plugin.digest_of(*it) for it in own if (plugin := models.plugin_of(*it))]
+    return "+".join([str(models.find("solver", options["method"]).revision), *hashes])
+
+
+def _digests(problem: dict[str, Any], models: Models) -> dict[str, list[str]]:
+    """For each, the hash to record, then those by which format 1 knew the same thing."""
     digests = {
-        f"plug-in file of {kind} {name}": plugin.digest
-        for plugin, kind in itertools.product(models.plugins, KINDS)
-        for name in plugin.classes(kind)
-        if (kind, name) in used
+        f"plug-in {kind} {problem[kind]}": [plugin.digest_of(kind, problem[kind]), plugin.digest]
+        for kind in DEFAULTS
+        if (plugin := models.plugin_of(kind, problem[kind]))
     }
     if models.matrix is not None:
-        digests["matrix file"] = matrix_file.digest(models.matrix)
+        digests[MATRIX_FILE] = [matrix_file.digest(models.matrix)]
     return digests

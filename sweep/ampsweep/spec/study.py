@@ -5,19 +5,19 @@ import functools
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ampsolvers.component import InputError, is_number, require
-from ampsweep.spec.matrix_file import File
+from ampsolvers.component import is_number, require
 
-#: Raise this with any change that alters the instances drawn or a solver's results. Stores with
-#: another value still open, but new cells are not mixed into them.
-NUMERICS = 2
+#: The way in which instances are drawn. It never changes; solvers have their own `revision`.
+INSTANCES = 1
+#: A key of `Study.digests`.
+MATRIX_FILE = "matrix file"
 #: The success level that asks for the exact recovery of a discrete signal.
 EXACT = 0.0
 MOST_CELLS = 20_000_000
@@ -26,7 +26,7 @@ MOST_TRACE_VALUES = 200_000_000
 
 @functools.cache
 def numerics() -> str:
-    """Names what determines a cell's values: our algorithms, and NumPy's random streams."""
+    """Names what determines a cell's instance: our way of drawing it, and NumPy's random streams."""
     rng = np.random.default_rng([1, 2])
     draws: list[Any] = [
         rng.standard_normal(64, dtype=np.float32),
@@ -35,7 +35,7 @@ def numerics() -> str:
     ]
     draws += [rng.permutation(16), rng.integers(0, 99, 8), rng.geometric(0.1, 8)]
     stream = np.concatenate(draws).astype("<f4").tobytes()
-    return f"{NUMERICS}-{hashlib.sha256(stream).hexdigest()[:8]}"
+    return f"{INSTANCES}-{hashlib.sha256(stream).hexdigest()[:8]}"
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,9 @@ class Study:
     solvers: dict[str, dict[str, Any]]
     traces: int
     numerics: str
-    #: The SHA-256 of each plug-in component's file, and of the matrix if it came from a file.
+    #: By label: the solver's `revision`, then a + and a hash for each plug-in class of its own.
+    revisions: dict[str, str]
+    #: A hash of each plug-in class in the model, and of the matrix if it came from a file.
     digests: dict[str, str]
     #: The keys of the prior, the channel and the matrix.
     keys: dict[str, list[str]]
@@ -57,6 +59,10 @@ class Study:
     timing: bool = False
     #: The layout of store format 1, in which a fixed option has no place of its own on an axis.
     fixed_options_repeat: bool = False
+    #: Other hashes by which a store may know the same things. They are not stored.
+    equivalent_digests: dict[str, list[str]] = field(default_factory=dict, compare=False)
+    #: Lengths at which some stored traces may have been cut.
+    shorter_traces: list[int] = field(default_factory=list)
     # The rest shapes only the analysis, so a later spec may change it.
     #: The success level of every cell, or None where `levels` gives it.
     success: float | None = None
@@ -146,6 +152,7 @@ class Study:
 
     def to_json(self) -> str:
         data = {key: getattr(self, key) for key in self.__dataclass_fields__}
+        del data["equivalent_digests"]
         solvers = [{"name": label, **options} for label, options in self.solvers.items()]
         return json.dumps(data | {"solvers": solvers})
 
@@ -153,51 +160,14 @@ class Study:
     def from_attrs(attrs: Mapping[Any, Any]) -> "Study":
         return _parse(attrs["spec"])
 
-    def union(self, new: "Study") -> "Study":
-        """The study that holds both grids. Refuses if one cell could mean two things."""
-        differences = [
-            f"{key}: {old!r} in the store, {now!r} now"
-            for key in ("seed", "traces")
-            if (old := getattr(self, key)) != (now := getattr(new, key))
-        ]
-        if self.numerics != new.numerics:
-            differences.append(
-                f"the numbers that this release of ampsweep and NumPy gives (numerics "
-                f"{new.numerics}) are not those of the store ({self.numerics})"
-            )
-        differences += [
-            f"the contents of the {name} have changed"
-            for name, digest in self.digests.items()
-            if new.digests.get(name, digest) != digest
-        ]
-        problem = _join(self.problem, new.problem, "problem", differences)
-        order = new.solvers if new.solvers.keys() >= self.solvers.keys() else self.solvers
-        solvers = {}
-        for label in order | new.solvers:
-            old = self.solvers.get(label) or new.solvers[label]
-            solvers[label] = _join(old, new.solvers.get(label, old), label, differences)
-        if differences:
-            raise InputError(
-                "the store holds a different study:\n  " + "\n  ".join(differences) + "\n"
-                "Use another store. Or give a changed solver a new name, or a changed number a "
-                "list of both values."
-            )
-        same_success = self.success == new.success
-        joined = replace(
-            new,
-            trials=max(self.trials, new.trials),
-            timing=self.timing or new.timing,
+    def without(self, labels: Collection[str]) -> "Study":
+        kept = [label for label in self.solvers if label not in labels]
+        return replace(
+            self,
+            solvers={label: self.solvers[label] for label in kept},
+            revisions={label: self.revisions[label] for label in kept},
             fixed_options_repeat=False,
-            problem=problem,
-            solvers=solvers,
-            digests=self.digests | new.digests,
-            # What is recorded stays, since another CPU would change its last digits.
-            levels=new.levels | self.levels,
-            thresholds=new.thresholds | (self.thresholds if same_success else {}),
-            predictions=new.predictions | (self.predictions if same_success else {}),
         )
-        joined.check_size()
-        return joined
 
 
 def record_key(values: Mapping[str, Any], keys: Iterable[str]) -> str:
@@ -219,24 +189,22 @@ def _given(table: dict[str, Any]) -> dict[str, Any]:
 @functools.lru_cache(8)
 def _parse(text: str) -> Study:
     data = json.loads(text)
-    if data.pop("discrete", False):  # format 1, in which that overruled `success`
+    data["solvers"] = {entry.pop("name"): entry for entry in data["solvers"]}
+    if "revisions" not in data:
+        _migrate_from_format_1(data)
+    return Study(**data)
+
+
+def _migrate_from_format_1(data: dict[str, Any]) -> None:
+    """It had one revision for all solvers, and hashed whole plug-in files."""
+    if data.pop("discrete"):  # that overruled `success`
         data["success"] = EXACT
-    return Study(**data | {"solvers": {entry.pop("name"): entry for entry in data["solvers"]}})
-
-
-def _join(
-    old: dict[str, Any], new: dict[str, Any], owner: str, differences: list[str]
-) -> dict[str, Any]:
-    joined: dict[str, Any] = {}
-    kinds = [
-        key for key in ("method", "matrix", "prior", "channel") if old.get(key) != new.get(key)
-    ]
-    for key in kinds or old | new:
-        a, b = old.get(key), new.get(key)
-        if (isinstance(a, list) or isinstance(b, list)) and a is not None and b is not None:
-            joined[key] = sorted({*np.atleast_1d(a).tolist(), *np.atleast_1d(b).tolist()})
-        elif a == b or (key == "path" and new.get("matrix") == File.name):
-            joined[key] = b  # a matrix file may move; its digest must stay
-        else:
-            differences.append(f"{owner}.{key}: {a!r} in the store, {b!r} now")
-    return joined
+    files, prefix = data["digests"], "plug-in file of "
+    data["revisions"] = {}
+    for label, options in data["solvers"].items():
+        own = f"solver {options['method']}", f"prior {options.get('assumed_prior')}"
+        hashes = [files[prefix + name][:16] for name in own if prefix + name in files]
+        data["revisions"][label] = "+".join(["1", *hashes])
+    model = [f"{kind} {data['problem'][kind]}" for kind in ("prior", "channel", "matrix")]
+    data["digests"] = {f"plug-in {it}": files[prefix + it] for it in model if prefix + it in files}
+    data["digests"] |= {key: value for key, value in files.items() if key == MATRIX_FILE}

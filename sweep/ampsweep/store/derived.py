@@ -50,7 +50,7 @@ def fingerprints(study: Study) -> Array:
     keys, found = list(study.axes)[1:], np.empty(study.shape[:-1])
     shared: dict[str, Any] = {"digests": study.digests, "success": study.success} | study.problem
     for at, (label, options) in enumerate(study.solvers.items()):
-        table = shared | options
+        table = shared | options | {"revision": study.revisions[label]}
         fixed = [(key, value) for key, value in table.items() if not isinstance(value, list)]
         total = np.array(sum(_term(key, value) for key, value in fixed) % int(MODULUS), float)
         for dimension, key in enumerate(keys):

@@ -1,24 +1,24 @@
-"""Where a store lives, and how a new version of it takes the old one's place."""
+"""A store's folder, on disk or at an fsspec URL. Entries are named by their path inside it."""
 
+import contextlib
+import json
 import os
 import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import fsspec
 
 from ampsolvers import InputError
-from ampsweep.store import zarr_format
-from ampsweep.store.results import Results
 
-_ROOT = "zarr.json"
+#: The subgroup that holds the study's record, the lease and a rebuild in progress.
+OURS = "_ampsweep"
 
 
 class Location:
-    """A folder on disk. A new store is built beside it, so a crash leaves one of the two whole."""
-
     def __init__(self, where: str) -> None:
-        self.fs: Any = fsspec.filesystem("file")
+        self.fs: Any = fsspec.filesystem("file", auto_mkdir=True)
         self.path = Path(where).expanduser().resolve().as_posix()
         self.name = where
 
@@ -27,75 +27,85 @@ class Location:
         where = os.fspath(where).removeprefix("file://")
         return _Remote(where) if "://" in where else Location(where)
 
-    def beside(self, suffix: str) -> str:
-        folder, _, name = self.path.rpartition("/")
-        return f"{folder}/.{name}.ampsweep-{suffix}"
+    def at(self, entry: str) -> str:
+        return f"{self.path}/{entry}".rstrip("/")
 
-    def _for_zarr(self, path: str) -> Path | str:
-        return Path(path)
+    def for_zarr(self, entry: str) -> Path | str:
+        return Path(self.at(entry))
 
-    def _is_store(self, path: str) -> bool:
+    def read_json(self, entry: str) -> Any:
+        """None if it is not there, or is not JSON."""
         try:
-            return zarr_format.is_complete(self.fs.cat_file(f"{path}/{_ROOT}"))
+            return json.loads(self.fs.cat_file(self.at(entry)))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+            return None
+
+    def write_json(self, entry: str, data: Any) -> None:
+        """All of it or none, even if the machine loses power."""
+        draft = Path(self.at(f"{OURS}/draft"))
+        with draft.open("w", encoding="utf-8") as file:
+            json.dump(data, file, indent=1)
+            file.flush()
+            os.fsync(file.fileno())
+        Path(self.at(entry)).parent.mkdir(exist_ok=True)
+        draft.replace(self.at(entry))
+
+    def children(self, entry: str = "") -> list[str]:
+        try:
+            paths = self.fs.ls(self.at(entry), detail=False)
         except (FileNotFoundError, NotADirectoryError):
-            return False
+            return []
+        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths if path != self.at(entry))
 
-    def holds_store(self) -> bool:
-        """False if the place is free. Refuses a place that holds anything else."""
-        try:
-            if self._is_store(self.path) or self.needs_repair():
-                return True
-            taken = self.fs.exists(self.path) and (
-                self.fs.isfile(self.path) or self.fs.ls(self.path)
-            )
-        except Exception as error:  # each remote file system has its own errors
-            raise InputError(f"cannot reach {self.name}: {error}") from None
-        if taken:
-            raise InputError(
-                f"{self.name} exists and is not an ampsweep store; choose another path"
-            )
-        return False
+    def files(self, entry: str) -> list[str]:
+        """All the files under an entry, by their path from it."""
+        root = self.at(entry)
+        return [path.removeprefix(root).lstrip("/") for path in self.fs.find(root)]
 
-    def needs_repair(self) -> bool:
-        return self._is_store(self.beside("new"))
+    def copy(self, source: str, target: str) -> None:
+        for file in self.files(source):
+            self.fs.cp_file(self.at(f"{source}/{file}"), self.at(f"{target}/{file}"))
 
-    def load(self, *, writable: bool = False) -> zarr_format.Store:
-        """While a swap is under way, readers get the new store, which holds all of the old."""
-        path = self.beside("new") if self.needs_repair() else self.path
-        return zarr_format.load(self._for_zarr(path), writable=writable)
-
-    def replace(self, results: Results) -> None:
-        try:
-            zarr_format.create(self._for_zarr(self.beside("new")), results)
-        except OSError:
-            self._remove(self.beside("new"))
-            raise
-        self.repair()
-
-    def repair(self) -> None:
-        """Finish a swap whose new store is complete, or drop one whose new store is not."""
-        if self.needs_repair():
-            self._swap()
-        self._remove(self.beside("new"))
-        if (old := Path(self.beside("old"))).exists():
-            for entry in old.iterdir():  # figures or notes that the user put there
-                ours = entry.name == _ROOT or entry.suffix == ".partial" or (entry / _ROOT).exists()
-                if not ours and not Path(self.path, entry.name).exists():
-                    entry.rename(Path(self.path, entry.name))
-            self._remove(str(old))
-
-    def _swap(self) -> None:
-        if Path(self.path).exists():
-            Path(self.path).rename(self.beside("old"))
-        Path(self.beside("new")).rename(self.path)
-
-    def _remove(self, path: str) -> None:
-        if Path(path).exists():
+    def remove(self, entry: str) -> None:
+        if (path := Path(self.at(entry))).is_dir():
             shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+    def remove_if_empty(self, entry: str) -> None:
+        with contextlib.suppress(OSError):
+            Path(self.at(entry)).rmdir()
+
+    def touch(self, entry: str) -> None:
+        """Its folder must exist: one that was moved away is not made anew."""
+        Path(self.at(entry)).touch()
+
+    def make_folder(self, entry: str) -> None:
+        Path(self.at(entry)).mkdir(parents=True, exist_ok=True)
+
+    def protected(self, entries: Iterable[str]) -> str | None:
+        """One of these folders that may not be changed. The mode binds the superuser too."""
+        for path in (Path(self.at(entry)) for entry in entries):
+            if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+                return str(path)
+        return None
+
+    def is_fault(self, error: BaseException) -> bool:
+        """Does the error come from the storage?"""
+        return isinstance(error, OSError)
+
+    @contextlib.contextmanager
+    def reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self.is_fault(error):
+                raise
+            raise InputError(f"cannot reach {self.name}: {error}") from None
 
 
 class _Remote(Location):
-    """An fsspec URL. Object stores cannot rename, so the new store is copied into place."""
+    """An object store has no folders, and writes each object whole."""
 
     def __init__(self, where: str) -> None:
         try:
@@ -106,27 +116,34 @@ class _Remote(Location):
         if "/" not in self.path.strip("/") or any(mark in self.path for mark in "*?[#"):
             raise InputError(f"{where} must name a folder in a bucket, without * ? [ or #")
 
-    def _for_zarr(self, path: str) -> Path | str:
-        return str(self.fs.unstrip_protocol(path))
+    def for_zarr(self, entry: str) -> Path | str:
+        return str(self.fs.unstrip_protocol(self.at(entry)))
 
-    def repair(self) -> None:
-        new = self.beside("new")
-        if self.needs_repair():
-            if self.fs.exists(f"{self.path}/{_ROOT}"):
-                self.fs.rm_file(f"{self.path}/{_ROOT}")
-            # Only array folders are ours; anything else here is the user's.
-            for root in self.fs.glob(f"{self.path}/*/{_ROOT}"):
-                if chunks := [
-                    file for file in self.fs.find(root.rpartition("/")[0]) if file != root
-                ]:
-                    self.fs.rm(chunks)
-                self.fs.rm_file(root)
-            files = [file for file in self.fs.find(new) if file != f"{new}/{_ROOT}"]
-            for part in (files, [f"{new}/{_ROOT}"]):
-                self.fs.copy(part, [self.path + file.removeprefix(new) for file in part])
-            self.fs.rm_file(f"{new}/{_ROOT}")
-        self._remove(new)
+    def write_json(self, entry: str, data: Any) -> None:
+        self.fs.pipe_file(self.at(entry), json.dumps(data, indent=1).encode())
 
-    def _remove(self, path: str) -> None:
-        if files := self.fs.find(path):
+    def copy(self, source: str, target: str) -> None:
+        files = self.files(source)
+        self.fs.copy(*([self.at(f"{top}/{file}") for file in files] for top in (source, target)))
+
+    def remove(self, entry: str) -> None:
+        if files := self.fs.find(self.at(entry)):
             self.fs.rm(files)
+
+    def remove_if_empty(self, entry: str) -> None:
+        pass
+
+    def touch(self, entry: str) -> None:
+        self.fs.pipe_file(self.at(entry), b"")
+
+    def make_folder(self, entry: str) -> None:
+        pass
+
+    def protected(self, entries: Iterable[str]) -> str | None:
+        return None
+
+    def is_fault(self, error: BaseException) -> bool:
+        """Each client library has errors of its own, and botocore's are no OSError."""
+        return isinstance(error, OSError) or type(error).__module__.startswith(
+            ("botocore", "aiobotocore", "aiohttp")
+        )

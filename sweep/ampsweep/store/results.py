@@ -1,14 +1,15 @@
 """A study's results in memory: the arrays that a store holds."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ampsolvers import InputError, Status
 from ampsolvers.component import Array
+from ampsweep.spec.cells import shared_points
 from ampsweep.spec.study import EXACT, Study
 from ampsweep.store import derived
 
@@ -28,6 +29,26 @@ TRACES = {
     "support_error_trace": "support_error after each iteration; NaN after the last",
 }
 FLAGS = {"flag_values": list(range(len(Status))), "flag_meanings": " ".join(Status)}
+#: Messages sit in a subgroup, which keeps text out of the dataset that users average.
+MESSAGES = "errors/message"
+
+
+class Cells(NamedTuple):
+    """Some cells of a grid. A point is a flat index over all dimensions but `trial`."""
+
+    points: Array
+    trials: Array
+    values: dict[str, Array]
+
+
+def path_of(name: str) -> str:
+    return MESSAGES if name == "message" else name
+
+
+def array_names(study: Study, store_format: int) -> list[str]:
+    """The paths of a store's arrays."""
+    names = [*coordinates(study), *map(path_of, blank((0,), study))]
+    return names + list(derived.MEANINGS) * (store_format > 1)
 
 
 def is_finished(status: Any) -> Any:
@@ -77,12 +98,15 @@ def describe(name: str, study: Study) -> tuple[tuple[str, ...], dict[str, Any]]:
 class Results:
     study: Study
     arrays: dict[str, Array]
-    #: The store's attributes besides the spec.
+    #: The store's attributes. The spec among them may be out of date.
     attrs: dict[str, Any]
+    #: Each distinct message with its number, which is all that `arrays` holds of it. None is 0.
+    messages: dict[str, int] = field(default_factory=dict)
 
     @staticmethod
     def empty(study: Study, attrs: dict[str, Any]) -> "Results":
         results = Results(study, blank(study.shape, study), attrs)
+        results.arrays["message"] = np.zeros(study.shape, np.uint32)
         results.status[results.unused()] = Status.SKIPPED.code
         return results
 
@@ -107,63 +131,72 @@ class Results:
                 np.moveaxis(cells, dimension, 0)[others] = True
         return mask
 
-    def lacking(self, *, timing: bool) -> Array:
-        """The cells that have no result, or no time to solution where one is wanted."""
-        unsolved: Array = ~is_finished(self.status)
-        return unsolved | np.isnan(self.arrays["time_to_solution"]) if timing else unsolved
+    def lacking(self, asked: Study) -> Array:
+        """The cells that have no result, or lack a time or a trace that `asked` wants."""
+        lacking: Array = ~is_finished(self.status)
+        if asked.timing:
+            lacking |= np.isnan(self.arrays["time_to_solution"])
+        if asked.traces:
+            for trace in map(self.arrays.__getitem__, TRACES):
+                lacking |= np.isnan(trace[..., 0])
+                for length in (it for it in self.study.shorter_traces if it < asked.traces):
+                    ends = ~np.isnan(trace[..., length - 1]) & np.isnan(trace[..., length])
+                    lacking |= ends & (self.arrays["iterations"] > length)
+        return lacking
 
     def record(self, cells: Array, values: Mapping[str, Array]) -> None:
         """`cells` are flat indices."""
-        where = np.unravel_index(cells, self.study.shape)
         for name, value in values.items():
-            self.arrays[name][where] = value
+            flat = self._flat(name)
+            if name in TRACES:  # it may come from a store whose traces are shorter
+                flat[cells] = np.nan
+                flat = flat[:, : value.shape[-1]]
+            flat[cells] = self._numbered(value) if name == "message" else value
 
-    def _pairs(self, other: Study) -> list[tuple[tuple[Array, ...], tuple[Array, ...]]]:
-        """For each solver of `other`, whose grid lies in this one: its cells here, and there."""
-        pairs = []
-        for at, label in enumerate(other.solvers):
-            here, there = [[self.study.axes["solver"].index(label)]], [[at]]
-            for key, axis in list(self.study.axes.items())[1:]:
-                if values := other.values(label, key):
-                    place = {value: at for at, value in enumerate(axis)}
-                    here.append([place[value] for value in values])
-                    there.append(other.places(label, key) if key in other.axes else [0])
-                else:  # its results repeat along this axis there, so the first will do
-                    here.append(self.study.places(label, key))
-                    there.append([0] * len(here[-1]))
-            trials = list(range(other.trials))
-            mesh = np.ix_(*there, trials)
-            kept = [
-                index for dim, index in zip(self.study.dims, mesh, strict=True) if dim in other.dims
-            ]
-            pairs.append(
-                (np.ix_(*here, trials), tuple(np.broadcast_arrays(*kept, *mesh)[: len(kept)]))
-            )
-        return pairs
+    def _flat(self, name: str) -> Array:
+        return self.arrays[name].reshape(-1, *self.arrays[name].shape[self.status.ndim :])
+
+    def _numbered(self, messages: Array) -> Array:
+        numbers = np.zeros(len(messages), np.uint32)
+        for at in np.flatnonzero(messages != ""):
+            numbers[at] = self.messages.setdefault(str(messages[at]), len(self.messages) + 1)
+        return numbers
+
+    def stored(self, name: str, region: Any) -> Array:
+        """A part of an array, as a store holds it."""
+        values: Array = self.arrays[name][region]
+        if name != "message":
+            return values
+        return np.array(["", *self.messages], np.dtypes.StringDType())[values]
 
     def cells_of(self, other: Study, among: Array | None = None) -> Array:
         """A mask of the cells of `other`'s grid, or of those that the mask `among` picks there."""
+        here, there = shared_points(self.study, other)
         mask = np.zeros(self.study.shape, bool)
-        for here, there in self._pairs(other):
-            mask[here] = True if among is None else among[there]
+        picked = True if among is None else among.reshape(-1, other.trials)[there]
+        mask.reshape(-1, self.study.trials)[here, : other.trials] = picked
         return mask
 
-    def absorb(self, other: "Results") -> None:
-        """Take in the cells of a smaller or equal grid. Refuses two answers for one cell."""
-        for here, there in self._pairs(other.study):
-            mine, theirs = self.status[here], other.status[there]
-            if (both := is_finished(mine) & is_finished(theirs)).any():
-                self._check_agreement(
-                    self.arrays["nmse"][here][both], other.arrays["nmse"][there][both]
-                )
+    def absorb(self, other: Study, blocks: Iterable[Cells], without: Collection[str] = ()) -> None:
+        """Take in cells of another grid, but for some solvers. Refuses two answers for one cell."""
+        same_grid = not without and (other.axes, other.solvers) == (self.study.axes, self.study.solvers)
+        same_grid &= not other.fixed_options_repeat
+        pairs = None if same_grid else shared_points(self.study, other, without)
+        twice = [np.empty((2, 0))]
+        for points, trials, values in blocks:
+            if pairs:
+                rows, points = _matches(points, *pairs)
+                trials, values = trials[rows], {name: it[rows] for name, it in values.items()}
+            cells = points * self.study.trials + trials
+            mine, theirs = self._flat("status")[cells], values["status"]
+            both = is_finished(mine) & is_finished(theirs)
+            twice.append(np.array([self._flat("nmse")[cells[both]], values["nmse"][both]]))
             better = ~is_finished(mine) & (is_finished(theirs) | (mine == Status.PENDING.code))
-            if other.study.timing:
-                untimed = np.isnan(self.arrays["time_to_solution"][here])
-                better |= untimed & ~np.isnan(other.arrays["time_to_solution"][there])
-            for name, array in other.arrays.items():
-                block = self.arrays[name][here]
-                block[better] = array[there][better]
-                self.arrays[name][here] = block
+            self.record(cells[better], {name: it[better] for name, it in values.items()})
+            for name in values.keys() & (TIMES | TRACES).keys() if both.any() else ():
+                more = both & (_count(values[name]) > _count(self._flat(name)[cells]))
+                self.record(cells[more], {name: values[name][more]})
+        self._check_agreement(*np.hstack(twice))
 
     @staticmethod
     def _check_agreement(mine: Array, theirs: Array) -> None:
@@ -196,3 +229,16 @@ class Results:
         if source is not None:
             ds.encoding["source"] = os.fspath(source)
         return ds
+
+
+def _count(values: Array) -> Array:
+    """Of the numbers in each row."""
+    return np.asarray(np.count_nonzero(~np.isnan(values).reshape(len(values), -1), axis=1))
+
+
+def _matches(points: Array, here: Array, there: Array) -> tuple[Array, Array]:
+    """Each index into `points` with each of its points here. `there` is sorted."""
+    first, end = (np.searchsorted(there, points, side) for side in ("left", "right"))
+    rows = np.repeat(np.arange(points.size), end - first)
+    within = np.arange(rows.size) - np.repeat(np.cumsum(end - first) - (end - first), end - first)
+    return rows, here[first[rows] + within]
