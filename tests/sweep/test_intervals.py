@@ -164,6 +164,28 @@ def test_no_number_without_a_single_crossing(rates, reason):
     assert np.isnan([found["critical"], found["lower"], found["upper"]]).all()
 
 
+def test_many_trials_with_a_long_slow_tail():
+    """Rates of AMP at N = 100. The shape terms must not run off before the ceiling is found."""
+    rates = [
+        0,
+        0,
+        0,
+        0.0088,
+        0.0935,
+        0.2918,
+        0.5208,
+        0.7127,
+        0.8237,
+        0.8792,
+        0.9113,
+        0.9373,
+        0.9475,
+    ]
+    alpha = np.linspace(0.24, 0.6, 13)
+    found = line(rates, trials=4000, x=alpha)
+    assert found["critical"] == pytest.approx(np.interp(0.5, rates, alpha), abs=8e-4)
+
+
 def test_all_or_nothing_gives_the_bracket():
     for rates in ([0, 0, 1, 1], [1, 1, 0, 0]):
         assert [line(rates)[key] for key in ("lower", "critical", "upper")] == [1, 1.5, 2]

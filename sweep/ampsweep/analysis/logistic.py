@@ -49,8 +49,14 @@ _PLATEAU_EVIDENCE = 1.5
 #: Nearer to 50%, a ceiling would leave no slope at the crossing.
 _LEAST_CEILING = 0.55
 
-#: A fixed number, so that no line's result depends on the others.
-_ITERATIONS = 16
+#: The shape is held at zero for the first iterations. It would otherwise make up for a centre,
+#: scale and ceiling that are still wrong, and can bend the tail down to no success at all.
+_PLAIN_ITERATIONS = 4
+#: A line is done when its step is this share of the longest, and its ceiling moves this little.
+_TOLERANCE = 1e-3
+_MOST_ITERATIONS = 60
+#: A line that still moves after this many is circling its solution, so its steps then shrink.
+_FULL_STEPS = 12
 #: One iteration's largest change of the exponent's constant, slope and shape. Undamped Newton
 #: steps overshoot on nearly separated data.
 _LONGEST_STEP = np.array([1.0, 0.4, *_SHAPE_PRIOR])
@@ -124,10 +130,7 @@ def fit(counts: Counts, *, sign: Array, start: Array, gap: Array) -> Fit:
     """
     gap = gap[:, None]
     curve = _first_guess(counts, sign=sign[:, None], centre=start[:, None], gap=gap)
-    for _ in range(_ITERATIONS):
-        # Half a step, since the ceiling and the scale would otherwise chase each other.
-        curve = curve._replace(ceiling=(curve.ceiling + _plateau(curve, counts)) / 2)
-        curve = _improve(curve, _linearize(curve, counts, gap), counts)
+    curve = _settle(curve, counts, gap)
     local = _linearize(curve, counts, gap)
 
     def sensitivity(coefficient: int, factor: Array | float) -> Sensitivity:
@@ -144,6 +147,28 @@ def fit(counts: Counts, *, sign: Array, start: Array, gap: Array) -> Fit:
         of_centre=sensitivity(0, factor=-curve.sign * curve.scale),
         of_log_width=sensitivity(1, factor=-1.0),
     )
+
+
+def _settle(curve: _Curve, counts: Counts, gap: Array) -> _Curve:
+    """Iterate each line until it rests, so that no line's result depends on the others."""
+    curve = _Curve(*(field.copy() for field in curve))
+    moving = np.arange(len(gap))
+    for iteration in range(_MOST_ITERATIONS):
+        plain = iteration < _PLAIN_ITERATIONS
+        old = _Curve(*(field[moving] for field in curve))
+        data = Counts(*(field[moving] for field in counts))
+        damping = min(_FULL_STEPS / (iteration + 1), 1)
+        # Half a step, since the ceiling and the scale would otherwise chase each other.
+        new = old._replace(ceiling=old.ceiling + damping * (_plateau(old, data) - old.ceiling) / 2)
+        local = _linearize(new, data, gap[moving], plain=plain)
+        new, size = _improve(new, local, data, damping=damping)
+        for field, values in zip(curve, new, strict=True):
+            field[moving] = values
+        if not plain:
+            moving = moving[np.maximum(size, np.abs(new.ceiling - old.ceiling))[:, 0] > _TOLERANCE]
+        if moving.size == 0:
+            break
+    return curve
 
 
 def _first_guess(counts: Counts, *, sign: Array, centre: Array, gap: Array) -> _Curve:
@@ -187,7 +212,8 @@ def _window(u: Array, cells: Array, gap: Array) -> Array:
     return np.asarray(np.exp(-0.5 * (u / np.maximum(spread, gap)) ** 2))
 
 
-def _linearize(curve: _Curve, counts: Counts, gap: Array) -> _Linearized:
+def _linearize(curve: _Curve, counts: Counts, gap: Array, *, plain: bool = False) -> _Linearized:
+    """`plain` leaves the shape out."""
     u = curve.standardize(counts.x)
     v = _POLYNOMIAL_RANGE * np.tanh(u / _POLYNOMIAL_RANGE)
     terms = np.stack([np.ones_like(u), u, u * v, u * v * v, u * v * v * v], axis=1)
@@ -195,6 +221,8 @@ def _linearize(curve: _Curve, counts: Counts, gap: Array) -> _Linearized:
     share = expit(np.clip(exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
     rate = curve.ceiling * share
     terms *= ((1 - share) / (1 - rate))[:, None]
+    if plain:
+        terms[:, 2:] = 0
 
     unusualness = np.sum((curve.shape / _SHAPE_PRIOR) ** 2, axis=1, keepdims=True)
     penalty = np.full(terms.shape[:2], _RIDGE)
@@ -213,20 +241,24 @@ def _linearize(curve: _Curve, counts: Counts, gap: Array) -> _Linearized:
     )
 
 
-def _improve(curve: _Curve, local: _Linearized, counts: Counts) -> _Curve:
-    """One step, with its constant and slope folded into the centre and the scale."""
+def _improve(
+    curve: _Curve, local: _Linearized, counts: Counts, *, damping: float
+) -> tuple[_Curve, Array]:
+    """One step, with its constant and slope folded into the centre and the scale, and its size."""
     residual = local.window * (counts.successes - counts.cells * local.rate)
     firth = local.leverage * (0.5 - local.rate)
     score = np.einsum("lcx,lx->lc", local.terms, residual + firth)
     score[:, 2:] -= local.penalty[:, 2:] * curve.shape
     step = np.einsum("lcd,ld->lc", local.covariance, score)
-    step /= np.maximum(np.abs(step / _LONGEST_STEP).max(axis=1, keepdims=True), 1)
+    size = np.abs(step / _LONGEST_STEP).max(axis=1, keepdims=True)
+    step *= damping / np.maximum(size, 1)
 
     constant, slope = step[:, :1], 1 + step[:, 1:2]
     length = counts.x[:, -1:] - counts.x[:, :1]
     scale = np.minimum(curve.scale / slope, _LARGEST_SCALE * length)
-    return curve._replace(
+    improved = curve._replace(
         centre=curve.centre - curve.sign * constant * scale,
         scale=scale,
         shape=(curve.shape + step[:, 2:]) / slope**_SHAPE_POWERS,
     )
+    return improved, size
