@@ -81,6 +81,10 @@ class Matrix(ABC):
     def pick(self, indices: Array) -> Array:
         """Those rows of `transposed`."""
 
+    def mixed(self, weights: Any) -> "Matrix":
+        """`weights` · Φ, for a sparse matrix of weights."""
+        return Dense(weights @ self.transposed().T)
+
     def exact(self, a: Array) -> Array:
         """Φa alone, to that precision."""
         return self.project(a, a[:0])[0]
@@ -283,6 +287,9 @@ class Sparse(Matrix):
 
     def pick(self, indices: Array) -> Array:
         return np.ascontiguousarray(self.csc[:, indices].T.toarray())
+
+    def mixed(self, weights: Any) -> Matrix:
+        return Sparse(weights @ self.csc)
 
     def is_sparser_than(self, density: float) -> bool:
         return bool(self.csc.nnz <= density * self.m * self.n)

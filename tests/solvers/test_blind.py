@@ -105,3 +105,42 @@ def test_the_smallest_problems_get_an_answer(shape, scale):
     result = solve(phi, y)
     assert np.isfinite([result.mean, result.variance]).all()
     assert np.linalg.norm(y - phi @ result.mean) <= np.linalg.norm(y) + 1e-40
+
+
+def repeated_rows(rng):
+    return np.tile(rng.normal(size=(50, 128)), (3, 1)), families.sparse(rng, 128, 12)
+
+
+def few_pools(rng):
+    return amp.Pooling(pools_per_item=4).draw(80, 200, rng).toarray(), families.sparse(rng, 200, 14)
+
+
+def weak_nuisance_columns(rng):
+    x = np.r_[families.sparse(rng, 40, 30, signs=True), np.zeros(88)]
+    return rng.normal(size=(60, 128)) * np.repeat([1, 0.05], [40, 88]), x
+
+
+@pytest.mark.parametrize("record", [np.float32, lambda y: y.round(4)], ids=["float32", "rounded"])
+@pytest.mark.parametrize(
+    "make",
+    [repeated_rows, few_pools, weak_nuisance_columns, families.NOISELESS["spikes and sines"]],
+)
+def test_y_recorded_to_a_few_digits_loses_nothing(make, record):
+    for seed in range(5):
+        phi, x = make(np.random.default_rng([3, seed]))
+        ours, l1 = (solve(phi, record(phi @ x), solver=it) for it in ("auto", "basis-pursuit"))
+        assert mse(ours, x) < max(1e-5, 30 * mse(l1, x))
+
+
+def test_stacking_the_data_twice_changes_no_estimate():
+    phi, y, _ = instance(150, 0.6, GaussBernoulli(0.1), amp.AWGN(0.01), amp.LowRank(0.8))
+    once, twice = solve(phi, y), solve(np.tile(phi, (2, 1)), np.tile(y, 2))
+    np.testing.assert_allclose([twice.mean, twice.variance], [once.mean, once.variance], atol=1e-3)
+
+
+def test_a_column_of_ones_is_as_good_as_centering():
+    features, y, _ = families.REGRESSIONS["rare 0/1 features"](np.random.default_rng(0))
+    phi, y = features[:100, :150], y[:100] + 40
+    centered, ones = solve(phi - phi.mean(0), y - y.mean()), solve(np.c_[phi, np.ones(100)], y)
+    np.testing.assert_allclose(ones.mean[:-1], centered.mean, atol=0.01 * abs(centered.mean).max())
+    assert np.mean(phi @ ones.mean[:-1]) + ones.mean[-1] == pytest.approx(y.mean())

@@ -212,3 +212,20 @@ def test_storage_changes_no_bit(solver, density):
         expected = solve(phi, y, solver=solver, **model).mean
         for form in forms:
             np.testing.assert_array_equal(solve(form, y, solver=solver, **model).mean, expected)
+
+
+def test_a_point_estimate_that_never_moves_has_stalled():
+    class Idle(Landweber):
+        def step(self, problem, state, t):
+            return state
+
+    assert solve(*instance(50, 1, PRIOR)[:2], solver=Idle()).status == "stalled"
+
+
+def test_weak_rows_count_in_the_verdict():
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        phi = rng.normal(size=(200, 120)) * 10 ** rng.uniform(-1, 1, (200, 1))
+        x = GaussBernoulli(0.15).sample(120, rng)
+        result = solve(phi, np.abs(phi @ x), channel=amp.Abs(), solver="gamp")
+        assert result.status != "converged" or min(mse(result, x), mse(result, -x)) < 1e-6

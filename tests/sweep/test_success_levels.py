@@ -80,3 +80,16 @@ def test_a_search_along_the_noise_does_not_take_the_end_of_the_jump_for_a_bounda
     edge = ampsweep.boundary(ds).squeeze()
     assert np.isnan(edge["critical"])
     assert "no transition on a part of the axis" in edge["reason"].item()
+
+
+@pytest.mark.parametrize("scale", [1, 1 / 200])
+def test_the_level_and_the_reference_follow_the_scale_of_a_users_matrix(scale):
+    np.save("phi.npy", scale * np.random.default_rng(0).normal(size=(200, 300)))
+    delta, alpha = 1e-4 * 300 * scale**2, {"from": 0.3, "to": 0.6, "steps": 7}
+    ds = run(
+        spec(10, ["vamp"], matrix="file", path="phi.npy", n=None, alpha=alpha, rho=0.2, delta=delta)
+    )
+    edge = ampsweep.boundary(ds).squeeze()
+    assert edge["success_level"] == pytest.approx(0.0122, rel=0.05)
+    assert edge["reference"] == pytest.approx(0.357, abs=0.002)
+    assert edge["critical"] == pytest.approx(0.37, abs=0.03)

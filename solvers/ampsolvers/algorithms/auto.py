@@ -1,3 +1,4 @@
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -5,14 +6,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ampsolvers.algorithms import reducing
 from ampsolvers.algorithms.base import Solver
 from ampsolvers.algorithms.centered_amp import CenteredAMP
-from ampsolvers.algorithms.contest import Contest
+from ampsolvers.algorithms.contest import Contest, may_be_dense
 from ampsolvers.algorithms.evidence import may_be_stuck
 from ampsolvers.algorithms.gamp import GAMP
 from ampsolvers.algorithms.ridge import INVERSE, ridge
 from ampsolvers.algorithms.swamp import SwAMP
-from ampsolvers.algorithms.validated_l1 import interpolants, validated_lasso
+from ampsolvers.algorithms.validated_l1 import has_uneven_units, interpolants, validated_lasso
 from ampsolvers.algorithms.vamp import VAMP
 from ampsolvers.algorithms.verifying import NEGLIGIBLE, verified
 from ampsolvers.component import Array
@@ -21,8 +23,6 @@ from ampsolvers.problem import Monitor, Problem
 from ampsolvers.result import Result, Status
 from ampsolvers.standardized import Standardized
 
-#: A sparse matrix is made dense only if factorizing it takes at most this many operations.
-MOST_DENSE_WORK = 1e10
 #: Up to this M²N, the path of basis pursuit costs no more than a few runs of AMP.
 CHEAP_PATH = 2e8
 #: An estimate that predicts all but this share of y has recovered the signal.
@@ -53,6 +53,14 @@ class Auto(Solver):
     def run(self, problem: Problem) -> list[Result]:
         if not (problem.prior.scalable and problem.learn >= {"rho", "slab_mean"}):
             return self._contest(problem)
+        if problem.channel.linear:
+            problem = reducing.without_repeats(problem)
+            column = reducing.intercept_of(problem)
+            if column is not None and may_be_dense(problem.matrix):
+                return reducing.with_free_intercept(self._in_any_units, problem, column)
+        return self._in_any_units(problem)
+
+    def _in_any_units(self, problem: Problem) -> list[Result]:
         phi = Standardized(problem.matrix)
         monitors = [partial(_watch, monitor, phi.gains) for monitor in problem.monitors]
         problem = replace(problem, matrix=phi, monitors=monitors)
@@ -81,16 +89,16 @@ class Auto(Solver):
             partial(_passing, replace(solver, max_iter=self.max_iter, tol=self.tol))
             for solver in (GAMP(), GAMP(adaptive=True), SwAMP(), VAMP())
         )
-        dense: list[Rung] = [vamp, _l1] if linear else [vamp]
+        cheap = phi.m**2 * phi.n <= CHEAP_PATH and self.tol > 0 and bool(problem.learn)
+        dense: list[Rung] = [vamp] if not linear else [_l1, vamp] if cheap else [vamp, _l1]
         last: list[Rung] = [_regressions] if linear else []
         doubted = partial(_doubted, swamp) if linear else swamp
         ladder: list[Rung]
         if phi.is_sparser_than(SPARSE_DENSITY):
-            affordable = min(phi.m, phi.n) * phi.m * phi.n <= MOST_DENSE_WORK
-            ladder = [swamp, *dense, damped, *last] if affordable else [swamp, damped]
+            ladder = [swamp, *dense, damped, *last] if may_be_dense(phi) else [swamp, damped]
         elif not _is_even(phi):
             ladder = [gamp, *dense, doubted, *last]
-        elif _is_uncorrelated(phi):
+        elif _is_like_independent(phi, or_flatter=not (linear and cheap)):
             ladder = [centered if linear else gamp, *dense, doubted, *last]
         else:
             ladder = [*dense, doubted, *last]
@@ -109,15 +117,17 @@ def _doubted(rung: Rung, problem: Problem) -> Iterator[list[Result]]:
         yield [result if recovered else replace(result, misfit=np.inf)]
 
 
-def _centered(solver: CenteredAMP, problem: Problem) -> Iterator[list[Result]]:
-    """Where AMP may be stuck, basis pursuit gets the first word if it is cheap."""
+def _centered(solver: CenteredAMP, problem: Problem) -> Iterator[Iterator[Result]]:
+    """Where AMP may be stuck or the units may be a hint, a cheap basis pursuit speaks first."""
     phi = problem.matrix
     results = [_with_mean(problem, cell, it) for cell, it in enumerate(solver.run(problem))]
     for y, result in zip(problem.y, verified(problem, results, solver.name), strict=True):
         assert result.cavity is not None
         cheap = problem.learn and phi.m**2 * phi.n <= CHEAP_PATH
-        doubt = cheap and may_be_stuck(phi, y, result.mean, result.cavity)
-        yield [next(interpolants(phi, y)), result] if doubt else [result]
+        doubt = cheap and (
+            has_uneven_units(phi) or may_be_stuck(phi, y, result.mean, result.cavity)
+        )
+        yield itertools.chain(interpolants(phi, y, reweighted=False) if doubt else (), [result])
 
 
 def _with_mean(problem: Problem, cell: int, result: Result) -> Result:
@@ -134,7 +144,7 @@ def _with_mean(problem: Problem, cell: int, result: Result) -> Result:
 
 
 def _l1(problem: Problem) -> Iterator[Iterator[Result]]:
-    return (interpolants(problem.matrix.stored, y) for y in problem.y)
+    return (interpolants(problem.matrix, y, reweighted=True) for y in problem.y)
 
 
 def _regressions(problem: Problem) -> Iterator[list[Result]]:
@@ -169,11 +179,16 @@ def _is_even(phi: Matrix) -> bool:
     )
 
 
-def _is_uncorrelated(phi: Matrix) -> bool:
-    """Is ⟨λ²⟩/⟨λ⟩² of the centered spectrum within 15% of the 1 + M/N of independent entries?"""
+def _is_like_independent(phi: Matrix, *, or_flatter: bool) -> bool:
+    """Is ⟨λ²⟩/⟨λ⟩² of the centered spectrum near the 1 + M/N of independent entries?
+
+    AMP diverges from some 15% above that. Orthogonal rows give 1, and there it only misjudges.
+    """
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (4, phi.m))
-    once = phi.adjoint(probes - probes.mean(1, keepdims=True))
-    mean = np.sum(once**2, 1).mean() / phi.m
+    probes -= probes.mean(1, keepdims=True)
+    once = phi.adjoint(probes)
+    mean, alpha = np.sum(once**2) / (np.sum(probes**2) or 1), phi.m / phi.n
     if not mean:
         return False
-    return bool(np.var(phi.forward(once / mean), axis=1).mean() < 1.15 * (1 + phi.m / phi.n))
+    spread = np.var(phi.forward(once / mean), axis=1).mean() / np.mean(probes**2)
+    return bool((or_flatter or spread > 1 + alpha / 3) and spread < 1.15 * (1 + alpha))

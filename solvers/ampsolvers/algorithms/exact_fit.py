@@ -4,12 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ampsolvers.algorithms.evidence import leave_one_out
 from ampsolvers.component import Array
 from ampsolvers.matrix import Matrix
 from ampsolvers.result import Result, Status
 
 #: A residual this small beside the terms that make up y is rounding error.
 ROUNDING = 2e-13
+#: A fit that leaves this share of ‖y‖² is exact but for the digits to which y was recorded.
+NEARLY = 1e-6
+#: In a sparse signal, the smallest quarter of the terms still explains this many times that share.
+CLIFF = 100.0
 #: A term this small beside y is tried as zero.
 FAINT = 1e-9
 #: An entry at least this likely to be non-zero gets its chance in the fit.
@@ -105,6 +110,45 @@ def _on(phi: Matrix, y: Array, support: Array) -> Refit:
     return Refit(mean=mean, residual=residual, exact=exact, squares=squares)
 
 
+def core_of(phi: Matrix, y: Array, found: Refit) -> tuple[Array, bool]:
+    """The fewest of a fit's largest terms that leave a share `NEARLY` of y; and is that sparsity?
+
+    Compressible signals and collinear columns also fit y that closely, but gain on it gradually.
+    """
+    power = y @ y
+    support = found.squares.support
+    support = support[np.argsort(-np.abs(found.mean[support]) * found.squares.norms, kind="stable")]
+    left = power - np.cumsum(np.r_[0, (y @ np.linalg.qr(phi.pick(support).T)[0]) ** 2])
+    count = min(int(np.argmax(left <= NEARLY * power)) or support.size, support.size)
+    return support[:count], bool(left[3 * count // 4] > CLIFF * NEARLY * power)
+
+
+def nearly_exact(phi: Matrix, y: Array, found: Refit, core: Array, guess: Result) -> Result:
+    """Least squares on `core`, and on the other entries of a fit that stand out of its noise."""
+    fit = _on(phi, y, core)
+    for _ in range(REFINEMENTS):
+        noise = fit.residual @ fit.residual / (phi.m - fit.squares.support.size)
+        others = np.setdiff1d(found.squares.support, fit.squares.support)
+        columns = phi.pick(others)
+        gains = (columns @ fit.residual) ** 2 / (fit.squares.distances(columns) + 1e-300)
+        if not (strong := others[gains > 2 * np.log(phi.n) * noise]).size:
+            break
+        fit = _on(phi, y, np.r_[fit.squares.support, strong])
+    support, left = fit.squares.support, fit.residual @ fit.residual
+    spare = max(phi.free_rows - support.size, 1)
+    # Twice the formula's, since the support was chosen to fit these very rows.
+    error = 2 * float(leave_one_out(left, spare, phi.m))
+    return replace(
+        guess,
+        mean=fit.mean,
+        variance=variance_of(phi, fit.mean, fit.squares, error=error, delta=left / spare),
+        inclusion=1.0 * (fit.mean != 0),
+        status=Status.CONVERGED,
+        misfit=error,
+        learned=statistics(fit.mean, float(left / spare)),
+    )
+
+
 def certified(phi: Matrix, found: Refit, guess: Result) -> tuple[Result, bool]:
     """An exact fit as a result, and whether no other support of its size is as good.
 
@@ -149,3 +193,16 @@ def statistics(x: Array, delta: float) -> dict[str, float]:
         "slab_variance": float(slab.var()),
         "delta": delta,
     }
+
+
+def variance_of(
+    phi: Matrix, x: Array, squares: LeastSquares, *, error: float, delta: float
+) -> Array:
+    """That of least squares on the support, and of each other column if it joined.
+
+    `error` is the leave-one-out error. A column joins as often as the support's share of them all.
+    """
+    share = squares.support.size / phi.n
+    variance = share * error / (squares.distances(phi.transposed()) + 1e-300)
+    variance[squares.support] = delta * squares.variances()
+    return np.asarray(np.minimum(variance, np.maximum(x * x, np.mean(x * x))))

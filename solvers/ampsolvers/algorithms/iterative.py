@@ -136,6 +136,8 @@ class Iterative(Solver, Generic[S]):
                 estimates = self._estimates(problem, before, state, verdicts)
                 for k, mean, variance, inclusion in estimates:
                     status, cell = _STATUSES[int(verdicts[k])], cells[k]
+                    if status == Status.CONVERGED and t == 1 and self._is_inert(problem, k, mean):
+                        status = Status.STALLED
                     facts = status, t, seconds, self.name, state.misfit.item(k)
                     records = _learned(problem, k), traces[cell], self.cavity(state, k)
                     results[cell] = Result(mean, variance, inclusion, *facts, *records)
@@ -147,6 +149,10 @@ class Iterative(Solver, Generic[S]):
             if problem.learn:
                 problem = self._learn(problem, state)
         return [results[cell] for cell in range(len(traces))]
+
+    def _is_inert(self, problem: Problem, cell: int, mean: Array) -> bool:
+        """A point estimate claims no variance, but one that never left zero has fitted nothing."""
+        return bool(not self.bayesian and not mean.any() and problem.y[cell].any())
 
     def _estimates(
         self, problem: Problem, before: State, state: S, verdicts: Array

@@ -122,7 +122,7 @@ class Path:
         c = self.columns @ residual
         pull = np.where(x == 0, np.abs(c) if self.signed else c, np.abs(c))
         excess = (pull - 1.0001 * knots[-1, 0] * weights) / self.norms
-        optimal = excess.max() <= 0.1 * FEASIBLE * np.linalg.norm(self.y)
+        optimal = excess.max() <= FEASIBLE * np.linalg.norm(self.y)
         if goal.penalty is None and not self._meets(residual, goal.bound):
             return self._closest(x, goal.bound)
         return x, Status.CONVERGED if optimal else Status.STALLED

@@ -6,11 +6,12 @@ import numpy as np
 
 from ampsolvers.algorithms.adaptive_lasso import reweigh
 from ampsolvers.algorithms.evidence import leave_one_out
-from ampsolvers.algorithms.exact_fit import LeastSquares, statistics
+from ampsolvers.algorithms.exact_fit import LeastSquares, statistics, variance_of
 from ampsolvers.algorithms.path import Path
 from ampsolvers.component import Array
 from ampsolvers.matrix import Dense, Matrix
 from ampsolvers.result import Result, Status
+from ampsolvers.standardized import Standardized
 
 #: Reweighted passes after the first. Most of the gain comes from the first two.
 ROUNDS = 3
@@ -23,17 +24,27 @@ ROWS_MISSED = 10.0
 RESOLUTION = 1e-14
 
 
-def interpolants(phi: Matrix, y: Array) -> Iterator[Result]:
+def interpolants(phi: Matrix, y: Array, *, reweighted: bool) -> Iterator[Result]:
     """Basis pursuit, then reweighted ones (Candès, Wakin and Boyd, 2008), each when asked for.
 
-    They have no leave-one-out error, and count only if they prove sparse.
+    They have no leave-one-out error, and count only if they prove sparse. So it is safe to try the
+    user's own units too, which may say where the signal lies.
     """
-    path, weights = _path(phi, y), np.ones(phi.n)
-    underdetermined = phi.m < phi.n
-    for name in ["basis-pursuit"] + ["lp"] * ROUNDS * underdetermined:
-        x = path.follow(weights)[0]
-        yield _point(x, name, path.steps)
-        weights = reweigh(x, power=1.0, smoothing=0.1)
+    path = _path(phi.stored, y)
+    x = path.follow(np.ones(phi.n))[0]
+    yield _point(x, "basis-pursuit", path.steps)
+    if phi.m >= phi.n and phi.stored.factors.spectrum.size == phi.n:
+        return
+    if isinstance(phi, Standardized) and has_uneven_units(phi):
+        yield _point(path.follow(phi.gains / phi.gains.min())[0], "basis-pursuit", path.steps)
+    for _ in range(ROUNDS * reweighted):
+        x = path.follow(reweigh(x, power=1.0, smoothing=0.1))[0]
+        yield _point(x, "lp", path.steps)
+
+
+def has_uneven_units(phi: Matrix) -> bool:
+    """Did the user's columns differ in norm by more than a tenth, and by more than chance?"""
+    return isinstance(phi, Standardized) and bool(np.var(np.log(phi.gains)) > 0.1**2 + 1 / phi.m)
 
 
 def _path(phi: Matrix, y: Array) -> Path:
@@ -93,15 +104,11 @@ def _point(x: Array, name: str, steps: int) -> Result:
 
 
 def _lasso(path: Path, x: Array, error: float, rows: int) -> Result:
-    """Its variance is that of least squares on the support, and of columns that might join it."""
     phi, support = path.phi, np.argsort(-np.abs(x))[: min(int(np.count_nonzero(x)), rows - 1)]
     delta = error * max(1 - support.size / rows, 1 / rows)  # as in AMP
     variance = np.full(phi.n, error / rows / phi.row_power)
     if support.size:
-        squares, share = LeastSquares(phi, support), support.size / phi.n
-        doubt = error / (squares.distances(path.columns) + 1e-300)
-        doubt[squares.support] = delta * squares.variances() / share
-        variance = np.minimum(share * doubt, np.maximum(x * x, np.mean(x * x)))
+        variance = variance_of(phi, x, LeastSquares(phi, support), error=error, delta=delta)
     return Result(
         mean=x,
         variance=variance,

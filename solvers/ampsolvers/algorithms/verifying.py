@@ -37,7 +37,7 @@ def verified(problem: Problem, results: list[Result], solver: str) -> list[Resul
 
 
 def contradiction(problem: Problem, results: list[Result]) -> Array:
-    """⟨g_out²⟩(Δ + V) at ω = Φ·mean. On a linear channel that is ⟨(y − Φ·mean)²⟩/(Δ + V)."""
+    """⟨g_out²(Δ + V)⟩ at ω = Φ·mean. On a linear channel that is ⟨(y − Φ·mean)²/(Δ + V)⟩."""
     phi, channel = problem.matrix, problem.channel
     if "delta" in problem.learn:
         deltas = zip(results, np.ravel(channel.delta), strict=True)
@@ -45,10 +45,11 @@ def contradiction(problem: Problem, results: list[Result]) -> Array:
         channel = with_fields(channel, {"delta": np.array(learned)})
     omega = phi.exact(np.array([result.mean for result in results]))
     V = np.vecdot([result.variance for result in results], phi.column_norms)[:, None] / phi.m
+    V = V * np.maximum(phi.row_norms / phi.row_power, 1e-12)
     V = V + NEGLIGIBLE**2 * np.mean(omega**2, 1, keepdims=True) + 1e-300
     with np.errstate(all="ignore"):
         g = channel.score(problem.y, omega, V)[0]
-        return np.asarray(np.mean(g * g, 1) * (channel.delta + V)[:, 0])
+        return np.asarray(np.mean(g * g * (channel.delta + V), 1))
 
 
 def _well_formed(result: Result, n: int, solver: str) -> Result:

@@ -6,15 +6,15 @@ matrix's own scale.
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ampsolvers import Channel, Ensemble, Prior, theory
+from ampsolvers import Channel, Prior, theory
 from ampsolvers.description import MatrixDescription
 from ampsweep.spec.cells import combinations
-from ampsweep.spec.levels import default_level
+from ampsweep.spec.levels import ZeroMeanIID, default_level, describe_matrix
 from ampsweep.spec.models import Models
 from ampsweep.spec.study import EXACT, Study, from_record, record_key
 
@@ -29,19 +29,6 @@ THRESHOLDS = {
 }
 #: With variance 1/M the noise depends on α, and a threshold settles to this in a few rounds.
 _SETTLED, _MOST_ROUNDS = 1e-5, 30
-
-
-@dataclass(frozen=True)
-class ZeroMeanIID(Ensemble):
-    """A matrix's stand-in, which has only its scale. It is never drawn."""
-
-    scale: MatrixDescription
-
-    def draw(self, m: int, n: int, rng: np.random.Generator) -> Any:
-        raise NotImplementedError
-
-    def theory(self) -> MatrixDescription:
-        return MatrixDescription(independent=True, power=self.scale.power, per=self.scale.per)
 
 
 class Reference:
@@ -61,10 +48,7 @@ class Reference:
         return prior, channel
 
     def matrix(self, values: Mapping[str, Any]) -> MatrixDescription:
-        """What the matrix declares, which is nothing if its code is not here."""
-        if not self.models.knows(values, ["matrix"]):
-            return MatrixDescription()
-        return self.models.build("matrix", values["matrix"], values).theory() or MatrixDescription()
+        return describe_matrix(self.study, self.models, values)
 
     def scale_keys(self) -> list[str]:
         """The matrix's keys, if they change its scale within the study."""

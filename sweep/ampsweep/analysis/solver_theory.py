@@ -21,11 +21,11 @@ from ampsweep.analysis.origins import Values
 from ampsweep.analysis.reference import (
     THRESHOLDS,
     Reference,
-    ZeroMeanIID,
     mse_at,
     normalized,
 )
 from ampsweep.spec.cells import Cell, cell_of, combinations
+from ampsweep.spec.levels import ZeroMeanIID
 from ampsweep.spec.models import Models
 from ampsweep.spec.study import Study, record_key, to_record
 

@@ -12,7 +12,7 @@ from ampsolvers import InputError, catalog, learning
 from ampsolvers.component import is_number, require
 from ampsweep.spec import matrix_file, values
 from ampsweep.spec.cells import assumptions, combinations, listed
-from ampsweep.spec.levels import default_levels
+from ampsweep.spec.levels import with_levels
 from ampsweep.spec.model import Spec, known_keys
 from ampsweep.spec.models import KINDS, Models, field_names
 from ampsweep.spec.study import Study, numerics
@@ -54,9 +54,7 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         ),
     )
     validate(study, models)
-    if study.success is None:
-        study = dataclasses.replace(study, levels=default_levels(study, models))
-    return study, models
+    return with_levels(study, models), models
 
 
 def _pop(table: dict[str, Any], key: str, default: Any = None) -> Any:

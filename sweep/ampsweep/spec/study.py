@@ -66,6 +66,8 @@ class Study:
     # come from `record_key`, and None stands for NaN, which JSON lacks.
     #: The default success level of each model.
     levels: dict[str, float | None] = field(default_factory=dict)
+    #: The measured scale of a matrix that declares none: a row's mean squared norm.
+    scales: dict[str, float] = field(default_factory=dict)
     #: The reference thresholds of a plug-in prior or channel.
     thresholds: dict[str, list[float | None]] = field(default_factory=dict)
     #: Each solver's own threshold, where the solver or a part of the model is a plug-in.
@@ -193,6 +195,7 @@ class Study:
             digests=self.digests | new.digests,
             # What is recorded stays, since another CPU would change its last digits.
             levels=new.levels | self.levels,
+            scales=new.scales | self.scales,
             thresholds=new.thresholds | (self.thresholds if same_success else {}),
             predictions=new.predictions | (self.predictions if same_success else {}),
         )

@@ -1,6 +1,6 @@
 """How often the 95% intervals cover the long-run 50% point, on real runs of AMP and SwAMP.
 
-    python benchmarks/coverage.py --seed 1 --pool 600
+    python benchmarks/intervals.py --seed 1 --pool 4000
 
 One pool of trials is solved on a fine grid of α. The long-run value is where the pool's success
 rate crosses 50%, by a straight line between two neighbouring points: no curve is fitted. Each
@@ -9,10 +9,6 @@ repeat draws whole trials from the pool, with replacement; a search is replayed 
 The long-run value has the pool's own noise, which lowers the first figure of a row unless the pool
 has some ten times the row's trials. The figure in brackets adds that noise to each interval.
 """
-
-# Numba imports a package of this name if there is one, and from any script here it finds this file.
-if __name__ != "__main__":
-    raise ImportError("this is a script, and not the package `coverage`")
 
 import argparse
 import tempfile
