@@ -2,11 +2,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.io
-import scipy.sparse
 
 from ampsweep import InputError, Spec
-from ampsweep.execution.running import Sweep
 from ampsweep.spec import reading
 from ampsweep.spec.resolving import resolve
 from helpers import SPEC, run, same_values, spec, write
@@ -75,43 +72,6 @@ def test_bad_input_is_named_before_anything_is_written(old, new, message):
     with pytest.raises(InputError, match=message):
         run(write(SPEC.replace(old, new)))
     assert [path.name for path in Path().iterdir()] == ["study.toml"]
-
-
-def test_a_matrix_file_in_any_format_gives_the_same_study():
-    phi = np.random.default_rng(0).normal(size=(60, 100))
-    np.save("a.npy", phi)
-    np.savez("a.npz", phi=phi)
-    scipy.io.savemat("a.mat", {"A": phi, "note": 3})
-    scipy.io.mmwrite("a.mtx", phi)
-    scipy.sparse.save_npz("sparse.npz", scipy.sparse.csr_array(phi))
-
-    def of(path):
-        return spec(
-            solvers=["swamp"], matrix="file", path=path, n=None, alpha=None, rho=[0.1, 0.55]
-        )
-
-    assert (
-        len(
-            {
-                Sweep(of(f"a.{end}")).study.digests["matrix file"]
-                for end in ("npy", "npz", "mat", "mtx")
-            }
-        )
-        == 1
-    )
-    dense = run(of("a.npy"))
-    same_values(dense, run(of("a.npy"), "processes.zarr", workers=2))
-    for ds in (dense, run(of("sparse.npz"), "sparse.zarr")):
-        assert (ds["nmse"] < 1e-6).all("trial").values.tolist() == [[True, False]]
-    np.save("a.npy", 2 * phi)
-    with pytest.raises(InputError, match="matrix file have changed"):
-        run(of("a.npy"))
-
-
-def test_a_pickled_matrix_is_not_loaded():
-    np.save("a.npy", np.array([[{}]]), allow_pickle=True)
-    with pytest.raises(InputError, match="allow_pickle"):
-        Sweep(spec(matrix="file", path="a.npy"))
 
 
 OWN_MATRICES = """

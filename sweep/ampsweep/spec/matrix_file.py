@@ -1,15 +1,33 @@
 """The user's own matrix, as an ensemble."""
 
+import gzip
 import hashlib
+import io
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar
 
 import numpy as np
 import scipy.sparse
 
 from ampsolvers import Ensemble, InputError
+from ampsolvers.component import require
 from ampsolvers.matrix import as_matrix
+from ampsweep.spec import matrix_archives, matrix_market, matrix_text
+
+#: Up to this share of non-zero entries a matrix is held sparse, as belief propagation needs.
+#: It covers designs in which two entries in three are zero; fuller ones multiply much faster dense.
+MOSTLY_ZEROS = 0.35
+
+_READERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".npy": np.lib.format.read_array,
+    ".npz": matrix_archives.read_npz,
+    ".mat": matrix_archives.read_mat,
+    ".mtx": matrix_market.read,
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], matrix_text.read),
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +41,8 @@ class File(Ensemble):
 
     @staticmethod
     def holding(array: Any) -> type["File"]:
+        if array is not None and _is_mostly_zeros(array):
+            array = _compressed(array)
         return type("File", (File,), {"array": array, "sparse": scipy.sparse.issparse(array)})
 
     def check(self, m: int, n: int) -> None:
@@ -42,18 +62,19 @@ class File(Ensemble):
         return super().memory(*self.array.shape) * 1.5
 
 
-def load(path: Path) -> Any:
-    """A checked, C-ordered array or canonical CSR matrix. No loader here unpickles."""
-    import scipy.io  # slow to import
-
-    suffix = "".join(path.suffixes[-2:]).lower().removesuffix(".gz").rpartition(".")[2]
-    loaders = {"npy": np.load, "npz": _load_npz, "mtx": scipy.io.mmread, "mat": _load_mat}
-    if suffix not in loaders:
-        raise InputError(f"path: {path} must be a .npy, .npz, .mtx or .mat file")
+def load(path: Path, variable: str | None = None) -> Any:
+    """A checked, C-ordered array or CSR matrix, as the file stores it. No reader unpickles."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    require(suffix in _READERS, f"path: {path} must end in one of {', '.join(_READERS)}")
     try:
-        array = loaders[suffix](path)
+        with _open(path) as file:
+            array = matrix_archives.choose(_READERS[suffix](file), variable)
+        if getattr(array, "format", None) in ("csr", "csc", "bsr"):
+            array.check_format()  # SciPy trusts the indices, and a damaged one would crash it
         as_matrix(array)
-    except Exception as error:  # each loader has its own ways to fail on a damaged file
+    except UnicodeDecodeError:
+        raise InputError(f"path: {path} is not UTF-8 text; save it as UTF-8") from None
+    except Exception as error:  # each reader has its own ways to fail on a damaged file
         raise InputError(f"path: cannot use {path} as a matrix: {error}") from None
     if not scipy.sparse.issparse(array):
         return np.ascontiguousarray(array, dtype=np.float32 if array.dtype.char in "ef" else float)
@@ -62,27 +83,42 @@ def load(path: Path) -> Any:
     return array
 
 
-def _load_npz(path: Path) -> Any:
-    with np.load(path) as archive:
-        if "format" in archive:
-            return scipy.sparse.load_npz(path)
-        return _the_matrix(dict(archive))
-
-
-def _load_mat(path: Path) -> Any:
-    return _the_matrix(scipy.io.loadmat(path))
-
-
-def _the_matrix(variables: dict[str, Any]) -> Any:
-    shapes = {name: getattr(value, "shape", ()) for name, value in variables.items()}
-    names = [name for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1]
-    if len(names) != 1:
-        raise InputError(f"it must hold exactly one matrix, and it holds {names or 'none'}")
-    return variables[names[0]]
-
-
 def digest(array: Any) -> str:
-    """Of the numbers, so that saving them again in another file changes nothing."""
+    """Of the numbers alone: the same whether they are dense or sparse, float32 or float64."""
+    if _is_mostly_zeros(array):
+        return _digest_as_stored(_compressed(array))
+    dense = array.toarray() if scipy.sparse.issparse(array) else array
+    # Adding zero turns −0 into 0, which is all that sparse storage can hold.
+    return _digest_as_stored(np.add(dense, 0.0, dtype=float, order="C"))
+
+
+def digests(array: Any) -> set[str]:
+    """Each digest that a store may have of what `load` gave. Format 1 hashed it as stored."""
+    return {digest(array), _digest_as_stored(array)}
+
+
+def _open(path: Path) -> IO[bytes]:
+    if path.suffix.lower() == ".gz":
+        # Archives are read out of order, and a gzip stream starts again at each step back.
+        return io.BytesIO(gzip.decompress(path.read_bytes()))
+    return path.open("rb")
+
+
+def _is_mostly_zeros(array: Any) -> bool:
+    filled = np.count_nonzero(array.data if scipy.sparse.issparse(array) else array)
+    return bool(filled <= MOSTLY_ZEROS * math.prod(array.shape))
+
+
+def _compressed(array: Any) -> Any:
+    """As CSR in float64, with no zero stored."""
+    if scipy.sparse.issparse(array) and array.data.all():
+        return array
+    compressed = scipy.sparse.csr_array(array, dtype=float, copy=True)
+    compressed.eliminate_zeros()
+    return compressed
+
+
+def _digest_as_stored(array: Any) -> str:
     parts = [array]
     if scipy.sparse.issparse(array):
         parts = [array.data, array.indices.astype("<i8"), array.indptr.astype("<i8")]

@@ -96,6 +96,8 @@ def _problem(spec: Spec, models: Models) -> tuple[dict[str, Any], Models]:
         require(isinstance(name, str), f"{kind} takes one name; use a run for each")
         chosen[kind] = models.find(kind, name)
     types: dict[str, Any] = {"n": int, "alpha": float}
+    if chosen["matrix"].name == "file":
+        types["variable"] = str  # no field of the ensemble: a study has it only where it is given
     for component in chosen.values():
         for key in field_names(component):
             taken = key in types or key in RESERVED
@@ -111,7 +113,8 @@ def _problem(spec: Spec, models: Models) -> tuple[dict[str, Any], Models]:
     for component in chosen.values():
         _fill(problem, component, "[problem]")
     if chosen["matrix"].name == "file":
-        models = Models(models.plugins, matrix_file.load(Path(problem["path"])))
+        array = matrix_file.load(Path(problem["path"]), problem.get("variable"))
+        models = Models(models.plugins, array)
         m, n = models.matrix.shape
         problem = {"n": n, "alpha": values.canonical_float(m / n)} | problem
         problem["path"] = Path(problem["path"]).name
