@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ampsweep.figures.drawing import figure as figure
     from ampsweep.figures.drawing import plot as plot
     from ampsweep.spec.model import Spec as Spec
+    from ampsweep.store.access import drop as drop
     from ampsweep.store.access import merge as merge
     from ampsweep.store.access import open_store as open_store
 
@@ -29,7 +30,7 @@ _HOMES = {
     "ampsweep.execution.running": ["run"],
     "ampsweep.figures.drawing": ["figure", "plot"],
     "ampsweep.spec.model": ["Spec"],
-    "ampsweep.store.access": ["merge", "open_store"],
+    "ampsweep.store.access": ["drop", "merge", "open_store"],
 }
 __version__ = "0.1.0"
 

@@ -102,7 +102,7 @@ def test_kill_9_at_a_random_moment(seed, undisturbed):
         arguments = ["merge", "other.zarr", "-o", "study.zarr"]
     with started(*arguments) as process:
         before, end = stored("study.zarr") if moment in ("extend", "merge") else None, 0.15
-        watched = Path(".study.zarr.ampsweep-new")
+        watched = Path("study.zarr/_ampsweep/next")
         if moment in ("flush", "worker", "any"):
             watched, end = Path("study.zarr/mse/c"), 0.02 if moment == "flush" else 2
         while not watched.exists() and process.poll() is None:

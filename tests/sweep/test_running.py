@@ -56,8 +56,8 @@ def test_a_cell_does_not_depend_on_the_rest_of_the_grid():
     assert not run(spec(top={"seed": 1}), "other.zarr")["mse"].isin(whole["mse"]).any()
 
 
-def test_the_numbers_are_those_of_this_numerics_version():
-    """If this fails, stores would mix two kinds of numbers: raise NUMERICS, then renew these."""
+def test_the_numbers_are_those_of_these_revisions():
+    """If this fails, stores would mix numbers: raise the solver's `revision`, and renew these."""
     solvers = [{"method": name, "max_iter": 4} for name in ("amp", "gamp", "swamp", "vamp")]
     ds = run(spec(1, [*solvers, "lasso"], alpha=0.5, rho=0.3, gamma=1))
     assert ds["mse"].values.ravel() == pytest.approx(

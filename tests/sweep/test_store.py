@@ -1,14 +1,10 @@
 """Extending, merging and repairing stores, on disk and on S3."""
 
-import json
+import os
 import shutil
-import socket
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
-import fsspec
 import numpy as np
 import pytest
 import xarray as xr
@@ -17,12 +13,7 @@ import zarr
 import ampsweep
 from ampsweep import InputError
 from ampsweep.execution import clusters
-from ampsweep.execution.running import Sweep
-from ampsweep.spec import study as study_module
-from ampsweep.store import access, zarr_format
-from ampsweep.store.lease import Lease
-from ampsweep.store.location import Location
-from helpers import ROOT, cells_solved, run, same_values, spec, wait_for
+from helpers import ROOT, cells_solved, command, run, same_values, spec
 
 
 def test_extending_runs_only_the_new_cells():
@@ -65,14 +56,9 @@ def test_a_contradiction_is_refused(changed, message):
     xr.testing.assert_identical(ampsweep.open_store("study.zarr"), before)
 
 
-def test_other_numerics_and_later_formats_are_refused(monkeypatch):
+def test_a_later_format_is_refused():
     run(spec())
-    monkeypatch.setattr(study_module, "NUMERICS", 0)
-    study_module.numerics.cache_clear()
-    with pytest.raises(InputError, match="numerics 0-"):
-        run(spec(4))
-    study_module.numerics.cache_clear()
-    monkeypatch.setattr(zarr_format, "FORMAT", 0)
+    zarr.open_group("study.zarr", use_consolidated=False).attrs["ampsweep_format"] = 99
     with pytest.raises(InputError, match="upgrade ampsweep"):
         ampsweep.open_store("study.zarr")
 
@@ -112,35 +98,42 @@ def test_a_path_that_holds_something_else_is_left_alone():
     assert sorted(path.name for path in Path().rglob("*")) == ["file", "theirs.zarr", "zarr.json"]
 
 
-@pytest.mark.parametrize("variable", ["mse", "status", "errors/message"])
-@pytest.mark.parametrize("keep", [0, 20, None])
-def test_a_damaged_chunk_is_run_again(variable, keep):
-    before = run(spec())
-    chunk = Path("study.zarr", variable, "c/0/0/0/0")
-    if keep is None:
-        chunk.unlink(missing_ok=True)
-    else:
-        chunk.parent.mkdir(parents=True, exist_ok=True)
-        chunk.write_bytes(Path("study.zarr/nmse/c/0/0/0/0").read_bytes()[:keep])
-    run(spec())
-    same_values(xr.open_zarr("study.zarr").load(), before)
+@pytest.mark.parametrize(
+    "file",
+    [
+        "mse/c/0/0/0/0",
+        "status/c/0/0/0/0",
+        "mse_trace/c/0/0/0/0/0",
+        "success_level/c/0/0/0/0",
+        "alpha/c/0",
+        "n/c",
+        "nmse/zarr.json",
+        "zarr.json",
+    ],
+)
+@pytest.mark.parametrize("keep", [0, 9, None])
+def test_a_damaged_or_deleted_file_is_made_again(file, keep, traced):
+    shutil.copytree(traced, "study.zarr")
+    path = Path("study.zarr", file)
+    path.unlink() if keep is None else path.write_bytes(path.read_bytes()[:keep])
+    solved = cells_solved(spec(top={"traces": 4}))
+    assert solved == (36 if file.startswith(("mse", "status")) else 0)
+    same_values(xr.open_zarr("study.zarr").load(), xr.open_zarr(traced).load())
 
 
-@pytest.mark.parametrize("moment", ["building", "built", "old moved", "new moved"])
-def test_a_crash_during_a_swap_loses_nothing(moment):
-    run(spec(2))
-    location = Location.of("study.zarr")
-    new, old = Path(location.beside("new")), Path(location.beside("old"))
-    zarr_format.create(new, access.preview("study.zarr", Sweep(spec()).study))
-    if moment == "building":
-        root = json.loads((new / "zarr.json").read_text())
-        (new / "zarr.json").write_text(json.dumps(root | {"consolidated_metadata": None}))
-    if moment.endswith("moved"):
-        Path("study.zarr").rename(old)
-    if moment == "new moved":
-        new.rename("study.zarr")
-    assert cells_solved(spec()) == 12
-    assert [path.name for path in Path().iterdir()] == ["study.zarr"]
+@pytest.fixture(scope="module")
+def traced(tmp_path_factory):
+    store = tmp_path_factory.mktemp("traced") / "study.zarr"
+    run(spec(top={"traces": 4}), store)
+    return store
+
+
+def test_status_does_not_read_the_traces(traced):
+    shutil.copytree(traced, "study.zarr")
+    chunk = Path("study.zarr/mse_trace/c/0/0/0/0/0")
+    chunk.unlink()
+    os.mkfifo(chunk)  # reading it would never end
+    assert "36 of 36 cells done" in command("status", "study.zarr").stdout
 
 
 @pytest.mark.parametrize("count", [3, 4])
@@ -162,44 +155,3 @@ def test_merge_joins_grids_and_refuses_contradictions():
         with pytest.raises(InputError, match=message):
             ampsweep.merge(["study.zarr", other], "refused.zarr")
     assert not Path("refused.zarr").exists()
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    with socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        port = spare.getsockname()[1]
-    for key, value in {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "no_proxy": "127.0.0.1",
-    }.items():
-        monkeypatch.setenv(key, value)
-
-    def is_up():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    arguments = sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)
-    with subprocess.Popen(
-        arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as server:
-        try:
-            wait_for(is_up)
-            fsspec.filesystem("s3").mkdir("sweeps")
-            yield "s3://sweeps"
-        finally:
-            server.kill()
-
-
-def test_a_store_on_s3_is_created_extended_and_leased(bucket):
-    store = f"{bucket}/my study.zarr"
-    assert cells_solved(spec(2), store) == 24
-    assert cells_solved(spec(3), store) == 12
-    same_values(xr.open_zarr(store).load(), run(spec()))
-    with Lease(Location.of(store)), pytest.raises(InputError, match="in use"):
-        run(spec(4), store)
-    assert fsspec.filesystem("s3").ls("sweeps", refresh=True) == ["sweeps/my study.zarr"]

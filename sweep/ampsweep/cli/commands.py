@@ -37,6 +37,7 @@ def run(
     cluster: Path | None = None,
     scheduler: str | None = None,
     shard: str | None = None,
+    redo: Repeated = None,
     dashboard: bool = False,
     dry_run: bool = False,
 ) -> int:
@@ -50,6 +51,7 @@ def run(
         cluster: A TOML file whose [cluster] table replaces the spec's.
         scheduler: The address or scheduler file of a running Dask scheduler.
         shard: I/N: run only the I-th of N parts, into a store of its own, for `merge`.
+        redo: Discard this solver's stored cells, and solve them again.
         dashboard: Serve Dask's dashboard on loopback.
         dry_run: Print the cells, the memory and the CPU time needed, and write nothing.
     """
@@ -58,7 +60,7 @@ def run(
     loaded = launching.load(spec, settings or [], cluster, workers, scheduler, dashboard)
     part = launching.parse_shard(shard) if shard else None
     store = output or launching.default_store(spec, part)
-    return (launching.rehearse if dry_run else launching.launch)(loaded, store, part)
+    return (launching.rehearse if dry_run else launching.launch)(loaded, store, part, redo or [])
 
 
 @app.command(sort_key=1)
@@ -67,7 +69,7 @@ def status(store: str, /) -> None:
     from ampsweep.cli import reports
     from ampsweep.store import access
 
-    reports.status(access.read(store))
+    reports.status(access.read(store, traces=False))
 
 
 @app.command(sort_key=2)
@@ -163,6 +165,15 @@ def merge(*stores: str, output: Annotated[str, Output]) -> None:
     from ampsweep.store import access
 
     reports.status(access.join(stores, output))
+
+
+@app.command(sort_key=4.5)
+def drop(store: str, /, *solvers: str) -> None:
+    """Remove solvers and their results from a store."""
+    from ampsweep.cli import reports
+    from ampsweep.store import access
+
+    reports.status(access.remove_solvers(store, solvers))
 
 
 @app.command(name="list", sort_key=5)

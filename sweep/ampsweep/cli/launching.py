@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +41,7 @@ def load(
         replaced["cluster"] = Cluster(workers=workers).model_dump(exclude_unset=True)
     settings = settings + ["cluster.dashboard=true"] * dashboard
     if is_store(source):
-        return Spec.from_table(access.read(source).study.as_spec(), settings, replaced)
+        return Spec.from_table(access.read_study(source).as_spec(), settings, replaced)
     return Spec.load(source, settings, **replaced)
 
 
@@ -69,11 +68,11 @@ def figure_folder(store: str) -> Path:
     return path.with_name(path.name.removesuffix(".zarr") + "-figures")
 
 
-def launch(spec: Spec, store: str, shard: tuple[int, int] | None) -> int:
+def launch(spec: Spec, store: str, shard: tuple[int, int] | None, redo: list[str]) -> int:
     later = (
         [] if shard else ["xarray", "dask.array", "scipy.interpolate", "ampsweep.figures.drawing"]
     )
-    sweep = Sweep(spec, shard=shard).run(store, Progress(show=True), later)
+    sweep = Sweep(spec, shard=shard, redo=redo).run(store, Progress(show=True), later)
     if not sweep.solved:
         print("Every cell had been run already.")
     if not shard:
@@ -82,6 +81,7 @@ def launch(spec: Spec, store: str, shard: tuple[int, int] | None) -> int:
     if sweep.failed:
         reports.errors(sweep.results)
         print(f"{sweep.failed:,} cells failed. The next run tries them again.")
+    sweep.raise_if_refused()
     return int(sweep.failed > 0)
 
 
@@ -111,19 +111,20 @@ def _present(results: Results, store: str, formats: list[Any], *, redraw: bool) 
         print(f"Not drawn: {error}. See `ampsweep plot --help`.")
 
 
-def rehearse(spec: Spec, store: str, shard: tuple[int, int] | None) -> int:
+def rehearse(spec: Spec, store: str, shard: tuple[int, int] | None, redo: list[str]) -> int:
     from ampsweep.execution import estimating
 
-    sweep = Sweep(spec, shard=shard)
-    results = access.preview(store, sweep.study)
+    sweep = Sweep(spec, shard=shard, redo=redo)
+    results, extension = access.preview(store, sweep.request())
+    sweep.vet(results, extension)
     wanted = sweep.wanted(results)
-    todo = wanted & results.lacking(timing=sweep.study.timing)
+    todo = wanted & results.lacking(sweep.study)
     sizes = zip(sweep.study.dims, sweep.study.shape, strict=True)
     print("Grid: " + " × ".join(f"{size:,} {dim}" for dim, size in sizes))
     print(f"Cells: {np.count_nonzero(wanted):,}, of which {np.count_nonzero(todo):,} to run")
     print(f"Memory: about {format_bytes(int(sweep.plan.memory))} for each worker", flush=True)
-    asked = replace(results.study, timing=sweep.study.timing)
-    seconds = estimating.cpu_seconds(asked, sweep.models, todo)
+    seconds = estimating.cpu_seconds(sweep.asked(results.study), sweep.models, todo)
     limit = "; a search runs a small part of this" * bool(spec.search)
     print(f"CPU time: about {format_time(seconds)}, from a short pilot on this machine{limit}")
+    sweep.raise_if_refused()
     return 0

@@ -1,6 +1,5 @@
 """What the commands print. Users' labels are never read as markup."""
 
-import collections
 import dataclasses
 import sys
 from collections.abc import Iterable, Sequence
@@ -119,10 +118,12 @@ def status(results: Results) -> None:
 
 def errors(results: Results) -> None:
     """Each message once, with the first cell that gave it."""
-    study, cells = results.study, np.flatnonzero(results.arrays["message"] != "")
-    messages = results.arrays["message"].ravel()[cells].tolist()
-    for message, count in collections.Counter(messages).most_common(10):
-        index = np.unravel_index(cells[messages.index(message)], study.shape)
+    study, numbers = results.study, results.arrays["message"].ravel()
+    cells, texts = np.flatnonzero(numbers), ["", *results.messages]
+    distinct, firsts, counts = np.unique(numbers[cells], return_index=True, return_counts=True)
+    for at in np.argsort(-counts, kind="stable")[:10]:
+        message, count = texts[distinct[at]], counts[at]
+        index = np.unravel_index(cells[firsts[at]], study.shape)
         axes = study.axes | {"trial": range(study.trials)}
         first = ", ".join(
             f"{k} = {axis[i]}" for (k, axis), i in zip(axes.items(), index, strict=True)

@@ -169,8 +169,9 @@ def _report(
     for name, value in values.items():
         for row in rows:
             out[name][row] = value
-    if study.traces and result.trace:
-        mses, _, supports = np.clip(np.array(result.trace[: study.traces]), 0, 1e38).T
+    if study.traces:  # never empty, so that a lost one can be told
+        steps = np.array(result.trace[: study.traces] or [errors])
+        mses, _, supports = np.fmin(steps, 1e38).T
         for name, trace in zip(TRACES, (mses, supports), strict=True):
             out[name][rows, : len(trace)] = trace
 

@@ -5,9 +5,8 @@ import importlib
 import os
 import signal
 import threading
-import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,20 +20,19 @@ from ampsweep.execution import clusters, dispatching, searching
 from ampsweep.execution.batching import Plan
 from ampsweep.execution.evaluating import Work
 from ampsweep.execution.progress import Progress
+from ampsweep.spec.joining import Extension, redo_options
+from ampsweep.spec.levels import with_levels
 from ampsweep.spec.model import Cluster, Spec
-from ampsweep.spec.models import Models
+from ampsweep.spec.models import Models, blaming_plugins
 from ampsweep.spec.resolving import resolve
 from ampsweep.spec.study import Study
-from ampsweep.store import access
-from ampsweep.store.lease import Lease
+from ampsweep.store import access, record
 from ampsweep.store.location import Location
 from ampsweep.store.results import Results, is_finished
-from ampsweep.store.zarr_format import Store
+from ampsweep.store.writing import Store
 
 if TYPE_CHECKING:
     import xarray
-
-_FLUSH_SECONDS = 2.0
 
 
 def run(
@@ -45,6 +43,7 @@ def run(
     client: Any = None,
     shard: tuple[int, int] | None = None,
     progress: bool = True,
+    redo: str | Iterable[str] = (),
 ) -> "xarray.Dataset":
     """Run the cells of `spec` that `store` lacks, and return all that the store then holds.
 
@@ -55,15 +54,17 @@ def run(
         client: Run on your own `distributed.Client`, which is left running.
         shard: (I, N): run only the I-th of N parts, to be joined by `merge`.
         progress: Report progress on standard error.
+        redo: Solvers whose stored cells are discarded and solved again.
     """
     spec = spec if isinstance(spec, Spec) else Spec.load(spec)
     if workers is not None:
         spec = spec.model_copy(update={"cluster": Cluster(workers=workers)})
-    outcome = Sweep(spec, client, shard).run(store, Progress(show=progress), ["xarray"])
+    outcome = Sweep(spec, client, shard, redo).run(store, Progress(show=progress), ["xarray"])
+    outcome.raise_if_refused()
     if outcome.failed:
         message = f"{outcome.failed:,} cells raised an error; see `ampsweep status {store}`"
         warnings.warn(message, stacklevel=2)
-    return outcome.results.to_dataset(store)
+    return access.dataset(outcome.results, store)
 
 
 class Sweep:
@@ -72,11 +73,22 @@ class Sweep:
     results: Results
     _store: Store
 
-    def __init__(self, spec: Spec, client: Any = None, shard: tuple[int, int] | None = None):
+    def __init__(
+        self,
+        spec: Spec,
+        client: Any = None,
+        shard: tuple[int, int] | None = None,
+        redo: str | Iterable[str] = (),
+    ):
         self.study: Study
         self.models: Models
         self.study, self.models = resolve(spec)
         self.plan = Plan(self.study, self.models)
+        names = [redo] if isinstance(redo, str) else redo
+        self._redo = {access.label_of(name, self.study) for name in names}
+        #: The solvers to which the store can add no cell, and why this run cannot do without.
+        self._blocked: Collection[str] = ()
+        self.refusal = ""
         self._client, self._shard, self._settings = client, shard, spec.cluster
         if shard:
             require(
@@ -101,29 +113,64 @@ class Sweep:
 
     def wanted(self, results: Results) -> Array:
         """Which cells of a store's grid are this run's."""
-        return results.cells_of(self.study, self._shard and self.plan.shard(*self._shard))
+        among = self._shard and self.plan.shard(*self._shard)
+        return results.cells_of(self.study, among, without=self._blocked)
+
+    def request(self) -> access.Request:
+        with blaming_plugins(self.models):
+            study = solver_theory.recorded(self.study, self.models)
+        return access.Request(study, self._redo, lambda joined: with_levels(joined, self.models))
+
+    def vet(self, results: Results, extension: Extension) -> None:
+        """Note the solvers that cannot be extended. If nothing else is to do, refuse the run."""
+        self._blocked, lacking = extension.blocked.keys(), results.lacking(self.study)
+        reasons = dict(extension.blocked)
+        for label in extension.upgraded:  # stored cells are still what the spec asks for
+            cells = results.cells_of(self.study, without=self.study.solvers.keys() - {label})
+            if not (cells & lacking).any():
+                del reasons[label]
+        labels = [label for label in self.study.solvers if label in reasons]
+        if labels:
+            self.refusal = "".join(f"solver {it} is not run: {reasons[it]}\n" for it in labels)
+            self.refusal += (
+                f"To discard the stored cells and solve again, add {redo_options(labels)}"
+            )
+            self.refusal += "; to keep them, give the solver a new name"
+            if not (self.wanted(results) & lacking).any():
+                self.raise_if_refused()
+
+    def raise_if_refused(self) -> None:
+        require(not self.refusal, self.refusal)
+
+    def asked(self, stored: Study) -> Study:
+        """A store's study as this run solves it. Its other solvers' code may be gone or changed."""
+        idle = stored.solvers.keys() - (self.study.solvers.keys() - self._blocked)
+        solvers = stored.solvers | {label: stored.solvers[label] | {"method": ""} for label in idle}
+        return replace(stored, solvers=solvers, timing=self.study.timing)
 
     def run(self, where: access.Where, progress: Progress, preload: Iterable[str] = ()) -> "Sweep":
         """`preload` names modules to import while the workers are busy, and not after."""
-        self._preload = list(preload)
-        study = solver_theory.recorded(self.study, self.models)
+        self._preload, request = list(preload), self.request()
         if self._client is None:
             clusters.check(self._settings)
         self._where, self._progress = Location.of(where), progress
         with self._catching_signals(), contextlib.ExitStack() as self._stack:
             theirs = self._client is not None or self._settings.kind == "scheduler"
-            if theirs and not self._where.holds_store():
+            if theirs and (self._redo or record.find(self._where) is None):
                 self._start_pool()  # it can refuse, and then nothing is written
-            self._lease: Lease
-            with access.writing(where, study) as (self._store, self._lease):
-                self.results, self._flushed = self._store.results, time.monotonic()
-                asked = replace(self.results.study, timing=self.study.timing)
+            with access.writing(where, request, self.vet) as self._store:
+                self.results = self._store.results
+                asked = self.asked(self.results.study)
                 self._work, self._plan = Work(asked, self.models), Plan(asked, self.models)
+                if self.refusal:
+                    progress.say(f"{self.refusal}. The other solvers go on.")
                 try:
                     with progress:
                         self._fill(self.wanted(self.results))
-                finally:
-                    self._flush()
+                except BaseException:
+                    self._store.save(progress.say, hurried=lambda: True)
+                    raise
+                self._store.save(progress.say, hurried=lambda: bool(self._signal))
         return self
 
     def _fill(self, wanted: Array) -> None:
@@ -145,7 +192,7 @@ class Sweep:
         self._store.record(cells, {"status": np.array(Status.SKIPPED.code)})
 
     def _compute(self, wanted: Array) -> None:
-        todo = wanted & self.results.lacking(timing=self.study.timing)
+        todo = wanted & self.results.lacking(self.study)
         if not todo.any():
             return
         if self._dispatcher is None:
@@ -178,16 +225,10 @@ class Sweep:
     def _tick(self) -> None:
         if self._signal:
             raise Interrupted(self._signal)
-        if time.monotonic() - self._flushed > _FLUSH_SECONDS:
-            self._flush()
+        self._store.save_if_due(self._progress.say)
         self._progress.tick()
         if self.solved and self._preload:
             importlib.import_module(self._preload.pop(0))
-
-    def _flush(self) -> None:
-        self._lease.check()
-        self._store.flush()
-        self._flushed = time.monotonic()
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:

@@ -88,7 +88,8 @@ def _require_times(ds: xr.Dataset) -> None:
     # A store keeps the hash of a user's file, and not where it is.
     study = outcomes.study_of(ds)
     files = " ".join(study.digests) if study else ""
-    command += ["--set plugins=FILE"] * ("plug-in" in files)
+    own_code = study is not None and "+" in "".join(study.revisions.values())
+    command += ["--set plugins=FILE"] * ("plug-in" in files or own_code)
     command += ["--set path=FILE"] * ("matrix file" in files)
     raise InputError(
         f"{int(untimed.sum()):,} cells have no time to solution, only a share of their batch's "

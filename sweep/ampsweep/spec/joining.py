@@ -32,7 +32,9 @@ def redo_options(labels: Collection[str]) -> str:
     return " ".join(f"--redo {shlex.quote(label)}" for label in labels)
 
 
-def extend(old: Study, new: Study, with_results: Collection[str], redo: Collection[str]) -> Extension:
+def extend(
+    old: Study, new: Study, with_results: Collection[str], redo: Collection[str]
+) -> Extension:
     """A solver that has no results yet, or is to be redone, simply takes its new form."""
     problem = _joined_problem(old, new)
     keeping = [label for label in old.solvers if label in with_results and label not in redo]
@@ -44,7 +46,7 @@ def extend(old: Study, new: Study, with_results: Collection[str], redo: Collecti
                 + redo_options(keeping)
                 + f" (and put {', '.join(absent)} in the spec, or drop it)" * bool(absent)
             )
-        old = replace(old, levels={}, thresholds={}, predictions={})
+        old = replace(old, levels={}, scales={}, thresholds={}, predictions={})
     cleared = {label for label in old.solvers if label in redo or changes}
     blocked, upgraded, tables = {}, set(), {}
     for label in old.solvers.keys() & new.solvers.keys() - cleared:
@@ -55,7 +57,7 @@ def extend(old: Study, new: Study, with_results: Collection[str], redo: Collecti
             blocked[label] = "; ".join(differences)
             if differences == [_UPGRADED]:
                 upgraded.add(label)
-    sources = {label: old for label in old.solvers} | {
+    sources = dict.fromkeys(old.solvers, old) | {
         label: new for label in new.solvers if label not in blocked
     }
     tables = {label: table for label, table in tables.items() if label not in {*blocked, *cleared}}
@@ -100,7 +102,9 @@ def merge(
                     )
             whole = _union(whole, study, problem, sources, tables)
         except InputError as error:
-            raise InputError(f"cannot merge {names[at]} with the stores before it: {error}") from None
+            raise InputError(
+                f"cannot merge {names[at]} with the stores before it: {error}"
+            ) from None
     return replace(whole, fixed_options_repeat=False), outdated
 
 
@@ -112,7 +116,9 @@ def _union(
     tables: dict[str, dict[str, Any]],
 ) -> Study:
     """`sources` says whose form of each solver counts, and `tables` has the joined options."""
-    order = list(new.solvers if new.solvers.keys() >= old.solvers.keys() else old.solvers | new.solvers)
+    order = list(
+        new.solvers if new.solvers.keys() >= old.solvers.keys() else old.solvers | new.solvers
+    )
     same_success, traces = old.success == new.success, max(old.traces, new.traces)
     lengths = {*old.shorter_traces, *new.shorter_traces, old.traces, new.traces}
     joined = replace(
@@ -127,6 +133,7 @@ def _union(
         revisions={label: sources[label].revisions[label] for label in order},
         # What is recorded stays, since another CPU would change its last digits.
         levels=new.levels | old.levels,
+        scales=new.scales | old.scales,
         thresholds=new.thresholds | (old.thresholds if same_success else {}),
         predictions=new.predictions | (old.predictions if same_success else {}),
     )
@@ -174,16 +181,22 @@ def _joined_solver(label: str, old: Study, new: Study) -> tuple[dict[str, Any], 
     return table, differences
 
 
-def _joined(old: dict[str, Any], new: dict[str, Any], owner: str) -> tuple[dict[str, Any], list[str]]:
+def _joined(
+    old: dict[str, Any], new: dict[str, Any], owner: str
+) -> tuple[dict[str, Any], list[str]]:
     """The table in which each list has the values of both, and the keys that cannot be joined."""
     joined: dict[str, Any] = {}
     differences = []
-    kinds = [key for key in ("method", "matrix", "prior", "channel") if old.get(key) != new.get(key)]
+    kinds = [
+        key for key in ("method", "matrix", "prior", "channel") if old.get(key) != new.get(key)
+    ]
     for key in kinds or old | new:
         a, b = old.get(key), new.get(key)
         if (isinstance(a, list) or isinstance(b, list)) and a is not None and b is not None:
             joined[key] = sorted({*np.atleast_1d(a).tolist(), *np.atleast_1d(b).tolist()})
-        elif a == b or (key in _LOCATING and new.get("matrix") == File.name):
+        elif key in _LOCATING and new.get("matrix") == File.name:
+            joined |= {key: b} if key in new else {}
+        elif a == b:
             joined[key] = b
         else:
             differences.append(f"{owner}.{key}: {a!r} in the store, {b!r} now")

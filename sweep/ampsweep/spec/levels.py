@@ -11,7 +11,7 @@ from ampsolvers import Channel, Ensemble, MatrixDescription, Prior, theory
 from ampsolvers.matrix import as_matrix
 from ampsolvers.theory.success import RECOVERED
 from ampsweep.spec.cells import combinations, listed, rows
-from ampsweep.spec.models import Models
+from ampsweep.spec.models import Models, blaming_plugins
 from ampsweep.spec.study import EXACT, Study, record_key, to_record
 
 #: A scale is measured on a draw of at most about this many entries.
@@ -56,7 +56,8 @@ def with_levels(study: Study, models: Models) -> Study:
         if (key := record_key(values, study.model_keys)) not in levels:
             prior, channel = (models.build(k, values[k], values) for k in ("prior", "channel"))
             matrix = ZeroMeanIID(describe_matrix(study, models, values))
-            levels[key] = to_record(default_level(prior, channel, matrix))
+            with blaming_plugins(models):
+                levels[key] = to_record(default_level(prior, channel, matrix))
     return replace(study, levels=levels)
 
 

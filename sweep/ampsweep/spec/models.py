@@ -1,5 +1,6 @@
 """The code behind a study's names: built-in components, plug-ins and the user's matrix."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -7,7 +8,7 @@ import inspect
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -115,6 +116,20 @@ class Models:
         component = self.classes[kind][name]
         given = {key: values.get(prefix + key, values.get(key)) for key in field_names(component)}
         return _instance(component, *((k, v) for k, v in given.items() if v is not None))
+
+
+@contextlib.contextmanager
+def blaming_plugins(models: Models) -> Iterator[None]:
+    """An exception from a plug-in's own lines is bad input."""
+    try:
+        yield
+    except Exception as error:
+        files = {plugin.filename for plugin in models.plugins}
+        frames = [it for it in traceback.extract_tb(error.__traceback__) if it.filename in files]
+        if not frames:
+            raise
+        place = f"{frames[-1].filename}, line {frames[-1].lineno}"
+        raise InputError(f"{place}: {type(error).__name__}: {error}") from None
 
 
 @functools.cache

@@ -1,10 +1,8 @@
 """Turn a Spec into a Study: fill in every default and expand every range."""
 
 import dataclasses
-import itertools
 import math
 import typing
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ from ampsweep.spec import matrix_file, values
 from ampsweep.spec.cells import assumptions, combinations, listed
 from ampsweep.spec.levels import with_levels
 from ampsweep.spec.model import Spec, known_keys
-from ampsweep.spec.models import KINDS, Models, field_names
+from ampsweep.spec.models import Models, field_names
 from ampsweep.spec.study import MATRIX_FILE, Study, numerics
 from ampsweep.spec.validating import validate
 
@@ -175,12 +173,15 @@ def _revision(options: dict[str, Any], models: Models) -> str:
 
 
 def _digests(problem: dict[str, Any], models: Models) -> dict[str, list[str]]:
-    """For each, the hash to record, then those by which format 1 knew the same thing."""
+    """For each, the hash to record, then any by which format 1 knew the same thing."""
     digests = {
         f"plug-in {kind} {problem[kind]}": [plugin.digest_of(kind, problem[kind]), plugin.digest]
         for kind in DEFAULTS
         if (plugin := models.plugin_of(kind, problem[kind]))
     }
     if models.matrix is not None:
-        digests[MATRIX_FILE] = [matrix_file.digest(models.matrix)]
+        digests[MATRIX_FILE] = [
+            matrix_file.digest(models.matrix),
+            *matrix_file.digests(models.matrix),
+        ]
     return digests

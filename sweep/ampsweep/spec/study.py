@@ -26,7 +26,7 @@ MOST_TRACE_VALUES = 200_000_000
 
 @functools.cache
 def numerics() -> str:
-    """Names what determines a cell's instance: our way of drawing it, and NumPy's random streams."""
+    """Names what determines an instance: our way of drawing it, and NumPy's random streams."""
     rng = np.random.default_rng([1, 2])
     draws: list[Any] = [
         rng.standard_normal(64, dtype=np.float32),

@@ -39,7 +39,9 @@ def _read(where: Where, take: Callable[[Source], T], *, traces: bool = True) -> 
     found = record.find(location)
     if found is None:
         exists = location.fs.exists(location.path)
-        raise InputError(f"{where} is empty, not an ampsweep store" if exists else f"there is no store {where}")
+        raise InputError(
+            f"{where} is empty, not an ampsweep store" if exists else f"there is no store {where}"
+        )
     if found.staged:  # a rebuild was killed, unless its run is still at it
         with contextlib.suppress(InputError, RunError), _leased(location):
             pass
@@ -87,17 +89,25 @@ def _dataset(results: Results, source: Source) -> "xarray.Dataset":
 
     ds, root = results.to_dataset(source.location.name), source.location.read_json(METADATA)
     ds.attrs = (root or {}).get("attributes", {}) | ds.attrs
-    theirs, linked = {}, set()
+    theirs = {}
     for name, metadata in additions.added(source).items():
         dims, values, attrs = additions.load(source, name, metadata)
         if isinstance(attrs.get("_FillValue"), str | list):  # a float's, in xarray's own code
             del attrs["_FillValue"]
         attrs.pop("coordinates", None)
-        if all(ds.sizes.get(dim, size) == size for dim, size in zip(dims, values.shape, strict=True)):
-            theirs[name] = dims, values.astype(object) if values.dtype.kind == "T" else values, attrs
+        if all(
+            ds.sizes.get(dim, size) == size for dim, size in zip(dims, values.shape, strict=True)
+        ):
+            theirs[name] = (
+                dims,
+                values.astype(object) if values.dtype.kind == "T" else values,
+                attrs,
+            )
     if not theirs:
         return ds
-    linked = set((source.metadata("mse") or {}).get("attributes", {}).get("coordinates", "").split())
+    linked = set(
+        (source.metadata("mse") or {}).get("attributes", {}).get("coordinates", "").split()
+    )
     ds = ds.assign(xarray.decode_cf(xarray.Dataset(theirs)).load().variables)
     ds = ds.set_coords(linked & theirs.keys())
     ds.encoding["source"] = source.location.name
@@ -147,7 +157,9 @@ class Request:
 def _extended(request: Request, old: Source | None) -> tuple[Results, joining.Extension]:
     extension = joining.Extension(request.study)
     if old:
-        extension = joining.extend(old.study, request.study, old.solvers_with_results(), request.redo)
+        extension = joining.extend(
+            old.study, request.study, old.solvers_with_results(), request.redo
+        )
     results = Results.empty(request.complete(extension.study), _attrs([old] if old else []))
     if old:
         results.absorb(old.study, old.blocks(), without=extension.cleared)
@@ -174,14 +186,14 @@ def writing(
     with _leased(location) as (lease, source):
         results, extension = _extended(request, source)
         vet(results, extension)
-        if source and source.record.generation and source.study == results.study:
-            if not extension.cleared and source.is_laid_out():
-                results.attrs = source.record.attrs
-                record.publish(location, source.record)
-                yield Store(source, lease, results, is_new=False)
-                return
-        source = Source(location, rebuilding.rebuild(location, lease, results, source))
-        yield Store(source, lease, results, is_new=True)
+        same = source and source.record.generation and source.study == results.study
+        if source and same and not extension.cleared and source.is_laid_out():
+            results.attrs = source.record.attrs
+            record.publish(location, source.record)
+            yield Store(source, lease, results, is_new=False)
+        else:
+            source = Source(location, rebuilding.rebuild(location, lease, results, source))
+            yield Store(source, lease, results, is_new=True)
 
 
 def merge(sources: Iterable[Where], into: Where) -> "xarray.Dataset":
@@ -195,7 +207,10 @@ def join(sources: Iterable[Where], into: Where) -> Results:
     location = Location.of(into)
     with _leased(location) as (lease, old):
         parts = [old, *parts] if old else parts
-        study, outdated = joining.merge([(it.study, it.solvers_with_results) for it in parts], [it.location.name for it in parts])
+        study, outdated = joining.merge(
+            [(it.study, it.solvers_with_results) for it in parts],
+            [it.location.name for it in parts],
+        )
         results = Results.empty(with_levels(study, Models()), _attrs(parts))
         for part, without in zip(parts, outdated, strict=True):
             name = part.location.name
@@ -203,7 +218,9 @@ def join(sources: Iterable[Where], into: Where) -> Results:
                 with part.location.reaching():
                     results.absorb(part.study, part.blocks(), without=without)
             except InputError as error:
-                raise InputError(f"cannot merge {name} with the stores before it: {error}") from None
+                raise InputError(
+                    f"cannot merge {name} with the stores before it: {error}"
+                ) from None
             unchanged = record.find(part.location) == part.record
             require(unchanged, f"{name} was extended while it was read; merge again")
         rebuilding.rebuild(location, lease, results, old)
@@ -222,7 +239,9 @@ def remove_solvers(store: Where, names: Iterable[str]) -> Results:
         assert old
         labels = {label_of(name, old.study) for name in names}
         require(labels, "name at least one solver to drop")
-        require(old.study.solvers.keys() - labels, f"that would leave no solver; delete {store} instead")
+        require(
+            old.study.solvers.keys() - labels, f"that would leave no solver; delete {store} instead"
+        )
         results = Results.empty(old.study.without(labels), _attrs([old]))
         results.absorb(old.study, old.blocks())
         rebuilding.rebuild(location, lease, results, old)

@@ -1,4 +1,4 @@
-"""The variables that a user has added to a store, and how they follow its grid when that changes."""
+"""The variables that a user has added to a store, and how they follow a change of its grid."""
 
 from typing import Any, NamedTuple
 
@@ -82,7 +82,7 @@ def _labels(coordinate: Array) -> list[Any]:
 
 
 def _with_missing(values: Array, attrs: dict[str, Any]) -> tuple[Array, dict[str, Any], Any]:
-    """The array in a type that has a value for "missing", and that value. Zero would pass for data."""
+    """The array in a type that can say "missing", and that value. Zero would pass for data."""
     if values.dtype.kind in "fc":
         return values, attrs, np.nan
     if values.dtype.kind in "mM":

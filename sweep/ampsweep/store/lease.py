@@ -83,14 +83,21 @@ class Lease:
         for attempt in range(_ATTEMPTS):
             time.sleep(random.uniform(0, _LONGEST_PAUSE) * bool(attempt))
             try:
-                location.make_folder(OURS)
-                location.touch(self._me.entry)
-            except (PermissionError, NotADirectoryError, FileExistsError) as error:
-                raise InputError(f"cannot write {location.name}: {error.strerror or error}") from None
+                self._announce()
+            except (
+                PermissionError,
+                FileNotFoundError,
+                NotADirectoryError,
+                FileExistsError,
+            ) as error:
+                raise InputError(
+                    f"cannot write {location.name}: {error.strerror or error}"
+                ) from None
             if (rival := self._live_rival()) is None:
                 self._renewer.start()
                 return self
             location.remove(self._me.entry)
+        assert rival
         raise InputError(
             f"{location.name} is in use by another run (process {rival.pid} on {rival.host}). Wait "
             f"for it or use another store; if it died on another machine, the store is free after "
@@ -114,6 +121,16 @@ class Lease:
                 f"{self._location.name} was moved, removed or taken over by another run, so this "
                 "one stops. What was saved until then is in it; run again where it is now"
             )
+
+    def _announce(self) -> None:
+        """A writer that is leaving removes the folder if it is empty, perhaps just now."""
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                self._location.make_folder(OURS)
+                return self._location.touch(self._me.entry)
+            except FileNotFoundError:
+                if not attempts_left:
+                    raise
 
     def _renew(self) -> None:
         location = self._location

@@ -55,7 +55,9 @@ class Location:
             paths = self.fs.ls(self.at(entry), detail=False)
         except (FileNotFoundError, NotADirectoryError):
             return []
-        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths if path != self.at(entry))
+        return sorted(
+            path.rstrip("/").rpartition("/")[2] for path in paths if path != self.at(entry)
+        )
 
     def files(self, entry: str) -> list[str]:
         """All the files under an entry, by their path from it."""

@@ -44,7 +44,9 @@ class Source:
         #: The chunks in which `blocks` has met damage.
         self.damaged: set[Chunk] = set()
         self._empty = {
-            name: array for name, array in blank((), self.study).items() if traces or name not in TRACES
+            name: array
+            for name, array in blank((), self.study).items()
+            if traces or name not in TRACES
         }
         self._arrays: dict[str, Any] = {}
 
@@ -67,8 +69,8 @@ class Source:
                 shape = (*self.study.shape, *self._empty[name].shape)
                 require(
                     array.shape == shape,
-                    f"{self.location.name} has been reshaped: {name} is {array.shape}, and its study "
-                    f"needs {shape}. xarray.open_zarr still opens it; to join stores, use merge",
+                    f"{self.location.name} has been reshaped: {name} is {array.shape}, not "
+                    f"{shape}. xarray.open_zarr still opens it; to join stores, use merge",
                 )
             self._arrays[name] = array
         return self._arrays[name]
@@ -130,7 +132,9 @@ class Source:
         own = (self.location.read_json(f"{path}/{METADATA}") for path in self.record.owned)
         if not all(map(zarr_format.kind_of, own)):
             return False
-        chunks = [region(it, self.chunk_size) for it in all_chunks(self.study.shape, self.chunk_size)]
+        chunks = [
+            region(it, self.chunk_size) for it in all_chunks(self.study.shape, self.chunk_size)
+        ]
         return all(
             self._holds(name, values, [...]) for name, values in coordinates(self.study).items()
         ) and all(

@@ -38,7 +38,9 @@ def rebuild(location: Location, lease: Lease, results: Results, old: Source | No
         _stage_ours(location, results, old, set(theirs))
         moved = _stage_theirs(location, results, old, theirs) if old else []
         # An axis that has gone stays as a coordinate, if a variable of the user's lies along it.
-        in_use = {dim for metadata in theirs.values() for dim in metadata.get("dimension_names") or ()}
+        in_use = {
+            dim for metadata in theirs.values() for dim in metadata.get("dimension_names") or ()
+        }
         new = Record(
             attrs=results.attrs | {"ampsweep_format": FORMAT, "spec": study.to_json()},
             owned=owned,
@@ -90,7 +92,9 @@ def _stage_ours(location: Location, results: Results, old: Source | None, theirs
         if chunks:
             attrs = attrs | {"coordinates": " ".join(scalars + linked)}
         place = location.for_zarr(f"{STAGE}/{path}")
-        return zarr_format.create_array(place, like=like, dims=dims, attrs=kept | attrs, chunks=chunks)
+        return zarr_format.create_array(
+            place, like=like, dims=dims, attrs=kept | attrs, chunks=chunks
+        )
 
     for name, values in coords.items():
         create(name, values, (name,) * values.ndim, {})[...] = values

@@ -46,15 +46,15 @@ class Record:
 def find(location: Location) -> Record | None:
     """None if the place is free. Refuses a place that holds anything but a store."""
     with location.reaching():
+        root = location.read_json(METADATA)
+        attrs = root.get("attributes", {}) if zarr_format.kind_of(root) == "group" else {}
+        _check_format(location, attrs)
         data = location.read_json(JOURNAL) or (location.read_json(RECORD) or {}).get("attributes")
         if data:
             _check_format(location, data["attrs"])
             lists = {key: tuple(data.get(key, ())) for key in ("staged", "removed")}
             return Record(**data | lists)
-        root = location.read_json(METADATA)
-        attrs = root.get("attributes", {}) if zarr_format.kind_of(root) == "group" else {}
         if attrs.keys() >= set(ROOT_KEYS):  # format 1, or a copy that xarray made
-            _check_format(location, attrs)
             record = Record({key: attrs[key] for key in ROOT_KEYS}, owned=[])
             names = results.array_names(record.study, attrs["ampsweep_format"])
             return replace(record, owned=names)
@@ -63,9 +63,10 @@ def find(location: Location) -> Record | None:
 
 
 def _check_format(location: Location, attrs: dict[str, Any]) -> None:
+    found = attrs.get("ampsweep_format", FORMAT)
     require(
-        attrs["ampsweep_format"] <= FORMAT,
-        f"{location.name} has store format {attrs['ampsweep_format']}, and this release reads up "
+        found <= FORMAT,
+        f"{location.name} has store format {found}, and this release reads up "
         f"to {FORMAT}; upgrade ampsweep",
     )
 
@@ -100,7 +101,8 @@ def publish(location: Location, record: Record) -> None:
 
 def withdraw(location: Location) -> None:
     """List no members, so that plain xarray cannot mix the arrays of two grids."""
-    if zarr_format.kind_of(old := location.read_json(METADATA)):
+    old = location.read_json(METADATA)
+    if zarr_format.kind_of(old):
         location.write_json(METADATA, zarr_format.group(old.get("attributes", {}), {}))
 
 
@@ -109,7 +111,7 @@ def _members(location: Location, group: str) -> dict[str, Any]:
     found = {}
     for name in location.children(group):
         path = f"{group}/{name}".lstrip("/")
-        metadata = None if path == OURS else location.read_json(f"{path}/{METADATA}")
+        metadata: Any = None if path == OURS else location.read_json(f"{path}/{METADATA}")
         if (kind := zarr_format.kind_of(metadata)) == "array":
             found[path] = metadata
         elif kind == "group":

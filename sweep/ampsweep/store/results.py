@@ -169,9 +169,11 @@ class Results:
             return values
         return np.array(["", *self.messages], np.dtypes.StringDType())[values]
 
-    def cells_of(self, other: Study, among: Array | None = None) -> Array:
+    def cells_of(
+        self, other: Study, among: Array | None = None, without: Collection[str] = ()
+    ) -> Array:
         """A mask of the cells of `other`'s grid, or of those that the mask `among` picks there."""
-        here, there = shared_points(self.study, other)
+        here, there = shared_points(self.study, other, without)
         mask = np.zeros(self.study.shape, bool)
         picked = True if among is None else among.reshape(-1, other.trials)[there]
         mask.reshape(-1, self.study.trials)[here, : other.trials] = picked
@@ -179,7 +181,10 @@ class Results:
 
     def absorb(self, other: Study, blocks: Iterable[Cells], without: Collection[str] = ()) -> None:
         """Take in cells of another grid, but for some solvers. Refuses two answers for one cell."""
-        same_grid = not without and (other.axes, other.solvers) == (self.study.axes, self.study.solvers)
+        same_grid = not without and (other.axes, other.solvers) == (
+            self.study.axes,
+            self.study.solvers,
+        )
         same_grid &= not other.fixed_options_repeat
         pairs = None if same_grid else shared_points(self.study, other, without)
         twice = [np.empty((2, 0))]

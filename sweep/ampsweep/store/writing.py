@@ -35,7 +35,9 @@ class Store:
         self.results.record(cells, values)
         shape = self.results.study.shape
         grid = [math.ceil(length / step) for length, step in zip(shape, self._size, strict=True)]
-        where = [at // step for at, step in zip(np.unravel_index(cells, shape), self._size, strict=True)]
+        where = [
+            at // step for at, step in zip(np.unravel_index(cells, shape), self._size, strict=True)
+        ]
         chunks = np.unravel_index(np.unique(np.ravel_multi_index(where, grid)), grid)
         self._dirty.update(zip(*(at.tolist() for at in chunks), strict=True))
 
@@ -70,7 +72,9 @@ class Store:
             if not passing or time.monotonic() - self._failing_since >= patience:
                 raise
             self._pause = min(2 * self._pause, LONGEST_PAUSE)
-            say(f"Cannot save to {self._location.name} ({error}); trying again in {self._pause:g} s")
+            say(
+                f"Cannot save to {self._location.name} ({error}); trying again in {self._pause:g} s"
+            )
         else:
             if self._failing_since:
                 say(f"{self._location.name} is saved again")
