@@ -1,147 +1,155 @@
-"""Workers in Slurm, PBS, SGE or LSF jobs, through dask-jobqueue's job classes.
-
-Its cluster classes are not used: they replace no job that ends, and they quote no paths.
-"""
+"""Keep a number of Slurm, PBS, SGE or LSF jobs full of workers, replacing those that end."""
 
 import contextlib
-import hashlib
+import functools
 import itertools
-import shlex
-import shutil
-import socket
-import subprocess
-import sys
+import secrets
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
-import platformdirs
-from dask_jobqueue import lsf, pbs, sge, slurm
-from distributed.utils import get_ip_interface
-
 from ampsweep.errors import RunError
-from ampsweep.execution import handshake
-from ampsweep.execution.local_workers import LOOPBACK
+from ampsweep.execution import network
+from ampsweep.execution.batch_systems import SYSTEMS
+from ampsweep.execution.job_folder import JobFolder
+from ampsweep.execution.job_queue import Job, JobQueue, pause_after
 from ampsweep.spec.model import Cluster
 
-_JOBS = {"slurm": slurm.SLURMJob, "pbs": pbs.PBSJob, "sge": sge.SGEJob, "lsf": lsf.LSFJob}
-#: Seconds without a worker after which a job that had one counts as gone. Dask restarts faster.
-_GRACE = 10
+#: Seconds between reviews of the jobs, of which there may be thousands.
+_REVIEW_INTERVAL = 0.5
+#: Seconds that a job has to get a worker back. Dask restarts one sooner, even from a slow disk.
+_GRACE = 30.0
+#: When this many jobs in a row have died in every slot, no one node is to blame.
+_MOST_DEATHS = 8
+#: The longest pause before such a job is replaced. The pauses then add up to 71 s.
+_LONGEST_PAUSE = 20.0
+
+
+@dataclass
+class _Slot:
+    """One of the `jobs` places, and the job that fills it now."""
+
+    job: Job
+    #: How many jobs in a row ended here before a worker connected.
+    deaths: int = 0
+    #: The addresses of workers that are still connected but of no use.
+    useless: set[str] = field(default_factory=set)
 
 
 class BatchJobs:
     def __init__(self, settings: Cluster, store: str) -> None:
-        self._settings, self._numbers = settings, itertools.count()
-        self.host = settings.host or socket.gethostname()
-        if settings.interface and not settings.host:
-            self.host = get_ip_interface(settings.interface)
-        # One folder for each store, so the next run clears the key that a killed one left.
-        base = settings.folder or platformdirs.user_cache_path("ampsweep")
-        digest = hashlib.sha256(store.encode()).hexdigest()[:12]
-        self.folder = base.expanduser().resolve() / f"ampsweep-jobs-{digest}"
-        shutil.rmtree(self.folder, ignore_errors=True)
-        self.folder.mkdir(mode=0o700, parents=True)
-        self._jobs: dict[str, Any] = {}
-        self._seen: dict[str, float] = {}
-        self._checked = self._polled = time.monotonic()
-        self._stillborn = 0
+        self._settings = settings
+        self.host = network.reachable_host(settings)
+        self._folder = JobFolder(settings, store)
+        run = secrets.token_hex(4)
+        self._names = (f"job{number}_{run}" for number in itertools.count())
+        self._slots: list[_Slot] = []
+        self._queue: JobQueue | None = None
+        self._reviewed = 0.0
 
     def connect(self, client: Any, security: Any, say: Callable[[str], None]) -> None:
-        self._client, self._say = client, say
-        for name, text in (("key", security.tls_worker_key), ("cert", security.tls_worker_cert)):
-            (self.folder / f"{name}.pem").touch(mode=0o600)
-            (self.folder / f"{name}.pem").write_text(text)
-        for _ in range(self._settings.jobs):
-            self._submit()
-        say(f"Submitted {len(self._jobs)} jobs for {client.scheduler.address}; logs: {self.folder}")
-
-    def job(self, name: str, address: str) -> Any:
-        settings, python = self._settings, f"{shlex.quote(sys.executable)} -P"
-        key, cert, log, refusal = (
-            shlex.quote(str(self.folder / file))
-            for file in ("key.pem", "cert.pem", f"{name}.log", f"{name}.refused")
+        """Start submitting jobs whose workers join this client's scheduler."""
+        self._scheduler, self._say = client.cluster.scheduler, say
+        address, count = client.scheduler.address, self._settings.jobs
+        self._folder.write_key(security)
+        system = SYSTEMS[self._settings.kind](self._settings)
+        write_script = functools.partial(
+            self._folder.write_script, system=system, host=self.host, address=address
         )
-        greeting = f"{python} -m {handshake.__name__} {shlex.quote(handshake.identity())}"
-        arguments = ["--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key]
-        arguments += ["--protocol", "tls", "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
-        arguments += ["--host", LOOPBACK] * (self.host == LOOPBACK and not settings.interface)
-        quiet = ["-o /dev/null"] * (settings.kind == "slurm")  # the script keeps its own log
-        account = {"account" if settings.kind in ("slurm", "pbs") else "project": settings.account}
-        return _JOBS[settings.kind](
-            address,
-            name=name,
-            job_name="ampsweep",
-            cores=settings.cores,
-            processes=settings.cores,
-            memory=settings.memory,
-            walltime=settings.walltime,
-            queue=settings.queue,
-            interface=settings.interface,
-            python=python,
-            worker_extra_args=arguments,
-            job_extra_directives=quiet + settings.directives,
-            job_script_prologue=[
-                f"exec >>{log} 2>&1",
-                *settings.prologue,
-                "export DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=True",
-                "export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'",
-                f"{greeting} || {{ touch {refusal}; exit 1; }}",
-            ],
-            **account,
-        )
-
-    def _submit(self) -> None:
-        name = f"job{next(self._numbers)}"
-        job = self.job(name, self._client.scheduler.address)
-        try:
-            self._client.sync(job.start)
-        except RuntimeError as error:
-            raise RunError(f"{self._settings.kind} refused a job: {error}") from None
-        self._jobs[name] = job
+        self._queue = JobQueue(system, write_script)
+        self._slots = [_Slot(self._order(pause=0)) for _ in range(count)]
+        self._queue.start()
+        say(f"Submitting {count} jobs for {address}; logs: {self._folder.path}")
 
     def supervise(self) -> None:
-        if (now := time.monotonic()) - self._checked < 1:
+        """Call often. It never waits for the batch system, and raises if the run cannot go on."""
+        if not self._queue or time.monotonic() - self._reviewed < _REVIEW_INTERVAL:
             return
-        self._checked = now
-        for refusal in self.folder.glob("*.refused"):
-            raise RunError(f"a job cannot run this sweep: {self._log(refusal.stem)}")
-        for worker in list(self._client.cluster.scheduler.workers.values()):
-            self._seen[str(worker.name).partition("-")[0]] = now
-        gone = {name for name in self._jobs if now - self._seen.get(name, now) > _GRACE}
-        for name in gone | self._left_the_queue(now):
-            self._stillborn = 0 if name in self._seen else self._stillborn + 1
-            if self._stillborn > 2 * self._settings.jobs + 2:
-                raise RunError(f"jobs end before their workers connect: {self._log(name)}")
-            self._say(f"Job {self._jobs[name].job_id} has ended; submitting another")
-            self._cancel(name)
-            self._submit()
+        self._reviewed = time.monotonic()
+        for text in self._queue.news():
+            self._say(text)
+        if self._queue.error:
+            raise self._queue.error
+        workers = self._workers()
+        for slot in self._slots:
+            self._review(slot, has_workers=bool(workers[slot.job.name] - slot.useless))
 
-    def _left_the_queue(self, now: float) -> set[str]:
-        """Jobs that ended before any worker connected. Only Slurm is asked."""
-        waiting = self._jobs.keys() - self._seen.keys()
-        if self._settings.kind != "slurm" or not waiting or now - self._polled < 2 * _GRACE:
-            return set()
-        self._polled = now
-        command = ["squeue", "--noheader", "--all", "--name=ampsweep", "--format=%i"]
-        queue = subprocess.run(command, capture_output=True, text=True, check=False)
-        ended = {name for name in waiting if self._jobs[name].job_id not in queue.stdout.split()}
-        return set() if queue.returncode else ended
-
-    def _log(self, name: str) -> str:
-        log = Path(self.folder, f"{name}.log")
-        if not log.exists():
-            return (
-                f"it wrote no log; set cluster.folder to one that all nodes see, not {log.parent}"
-            )
-        return "\n".join(log.read_text(errors="replace").splitlines()[-5:])
-
-    def _cancel(self, name: str) -> None:
-        with contextlib.suppress(RuntimeError):  # it may have ended already
-            self._client.sync(self._jobs.pop(name).close)
+    def discard(self, worker_name: str) -> None:
+        """Give up on a worker, connected or not. Its job is replaced if it has no other."""
+        name = _job_of(worker_name)
+        for slot in self._slots:
+            if slot.job.name != name:
+                continue
+            if address := self._scheduler.aliases.get(worker_name):
+                slot.useless.add(address)
+            if not self._workers()[name] - slot.useless:
+                self._replace(slot, "has no worker that answers")
 
     def close(self) -> None:
-        for name in list(self._jobs):
-            self._cancel(name)
-        for file in self.folder.glob("*.pem"):
-            file.unlink()
+        """Remove the key and cancel every job. It may be called again, or before `connect`."""
+        try:
+            self._folder.remove_key()
+        finally:
+            if self._queue:
+                self._queue.close()
+                with contextlib.suppress(OSError):  # the terminal may have hung up
+                    for text in self._queue.news():
+                        self._say(text)
+
+    def _workers(self) -> defaultdict[str, set[str]]:
+        """The addresses of the connected workers, by their job's name."""
+        workers = defaultdict(set)
+        for name, address in self._scheduler.aliases.copy().items():
+            workers[_job_of(name)].add(address)
+        return workers
+
+    def _review(self, slot: _Slot, *, has_workers: bool) -> None:
+        job, now = slot.job, time.monotonic()
+        if has_workers:
+            job.served, job.idle_since, slot.deaths = True, None, 0
+        elif job.ending and job.served:
+            self._replace(slot, f"has ended{_circumstances(job)}")
+        elif job.ending:
+            self._replace_stillborn(slot)
+        elif job.idle_since is None:
+            job.idle_since = now if job.id or job.served else None
+        elif job.served and now - job.idle_since > _GRACE:
+            self._replace(slot, "has lost its workers")
+
+    def _replace_stillborn(self, slot: _Slot) -> None:
+        name = slot.job.name
+        log = self._folder.last_words(name)
+        # Another version on a node is no passing fault, so it uses up all of this slot's tries.
+        slot.deaths += _MOST_DEATHS if self._folder.has_other_version(name) else 1
+        if all(each.deaths >= _MOST_DEATHS for each in self._slots):
+            raise RunError(f"jobs end before their workers connect: {log}")
+        last_line = log.splitlines()[-1]
+        what = f"ended before a worker connected{_circumstances(slot.job)}: {last_line}"
+        self._replace(slot, what)
+
+    def _replace(self, slot: _Slot, what_happened: str) -> None:
+        old, pause = slot.job, pause_after(slot.deaths, _LONGEST_PAUSE)
+        old.withdrawn = True
+        slot.job, slot.useless = self._order(pause=pause), set()
+        when = f" in {pause:.0f} s" if pause else ""
+        label = old.id.number if old.id else old.name
+        self._say(f"Job {label} {what_happened}; submitting another{when}")
+
+    def _order(self, *, pause: float) -> Job:
+        assert self._queue
+        job = Job(name=next(self._names), due=time.monotonic() + pause)
+        self._queue.add(job)
+        return job
+
+
+def _job_of(worker_name: object) -> str:
+    """Dask names a job's workers NAME, or NAME-0, NAME-1 and so on."""
+    return str(worker_name).partition("-")[0]
+
+
+def _circumstances(job: Job) -> str:
+    """Like " (TIMEOUT on node7)", where the system says so much."""
+    known = [part for part in job.ending or () if part]
+    return f" ({' on '.join(known)})" if known else ""

@@ -16,6 +16,7 @@ from dask.utils import parse_bytes
 
 from ampsolvers import InputError
 from ampsolvers.component import require
+from ampsweep.execution.batch_jobs import BatchJobs
 from ampsweep.execution.batching import Plan
 from ampsweep.execution.local_workers import LOOPBACK, WORKER, LocalWorkers
 from ampsweep.spec.model import Cluster
@@ -90,8 +91,6 @@ def start(settings: Cluster, store: str, say: Callable[[str], None]) -> Iterator
         crew: Any = None
         host = LOOPBACK
         if not local:
-            from ampsweep.execution.batch_jobs import BatchJobs  # dask-jobqueue loads slowly
-
             crew = BatchJobs(settings, store)
             host, workers = crew.host, settings.jobs * settings.cores
         elif workers > 1:

@@ -5,6 +5,9 @@ import sys
 import ampsweep
 from ampsweep.spec.study import numerics
 
+#: The exit status for another version. Python itself uses 1 and 2, for faults that may pass.
+MISMATCH = 3
+
 
 def identity() -> str:
     python = "{}.{}".format(*sys.version_info)
@@ -16,4 +19,5 @@ def complaint(theirs: str, ours: str) -> str:
 
 
 if __name__ == "__main__" and identity() != sys.argv[1]:
-    sys.exit(complaint(identity(), sys.argv[1]))
+    print(complaint(identity(), sys.argv[1]), file=sys.stderr)
+    sys.exit(MISMATCH)

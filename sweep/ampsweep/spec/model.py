@@ -1,6 +1,7 @@
 """The spec as the user writes it."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -107,7 +108,8 @@ class Cluster(Table):
     jobs: Whole = Field(default=1, ge=1, le=10_000)
     cores: Whole = Field(default=1, ge=1, le=1024)
     memory: str = "4GB"
-    walltime: str = Field(default="01:00:00", pattern=r"^[\d:-]+$")
+    #: [days-]hours:minutes:seconds, or a shorter form that the batch system knows.
+    walltime: str = "01:00:00"
     queue: str | None = Field(default=None, pattern=r"^[\w.,@:/-]+$")
     account: str | None = Field(default=None, pattern=r"^[\w.,@:/-]+$")
     #: Extra directives, and shell lines that run before the workers start. Both are code.
@@ -127,6 +129,30 @@ class Cluster(Table):
         if "kind" not in data and (batch := sorted({"jobs", "queue", "walltime"} & data.keys())):
             raise InputError(f'{batch[0]} needs a batch system; add kind = "slurm"')
         return {"kind": "scheduler", **data} if data.get("address") else data
+
+    @pydantic.field_validator("walltime")
+    @classmethod
+    def _is_a_duration(cls, text: str, info: pydantic.ValidationInfo) -> str:
+        if not re.fullmatch(r"([0-9]+-)?[0-9]+(:[0-9]+){0,2}", text):
+            raise ValueError('should be like "02:00:00" or, with days, "1-12:00:00"')
+        if not text.strip("0:-") and info.data.get("kind") != "slurm":  # to Slurm, 0 is no limit
+            raise ValueError("should be more than zero")
+        return text
+
+    @property
+    def walltime_seconds(self) -> int:
+        """One or two numbers mean what they mean to the batch system itself."""
+        second, minute, hour, day = 1, 60, 3600, 86400
+        numbers = [int(number) for number in self.walltime.replace("-", ":").split(":")]
+        if "-" in self.walltime:
+            units = [day, hour, minute, second][: len(numbers)]
+        elif self.kind == "lsf" and len(numbers) < 3:
+            units = [hour, minute][-len(numbers) :]
+        elif self.kind == "slurm" and len(numbers) == 1:
+            units = [minute]
+        else:
+            units = [hour, minute, second][-len(numbers) :]
+        return sum(number * unit for number, unit in zip(numbers, units, strict=True))
 
 
 class Spec(Table):
