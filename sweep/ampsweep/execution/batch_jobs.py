@@ -61,7 +61,8 @@ class BatchJobs:
         self._queue = JobQueue(system, write_script)
         self._slots = [_Slot(self._order(pause=0)) for _ in range(count)]
         self._queue.start()
-        say(f"Submitting {count} jobs for {address}; logs: {self._folder.path}")
+        jobs = "1 job" if count == 1 else f"{count} jobs"
+        say(f"Submitting {jobs} for {address}; logs: {self._folder.path}")
 
     def supervise(self) -> None:
         """Call often. It never waits for the batch system, and raises if the run cannot go on."""

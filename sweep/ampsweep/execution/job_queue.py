@@ -82,6 +82,7 @@ class JobQueue:
         self._submitting = _Retry("submit a job")
         self._asking = _Retry("ask after the jobs")
         self._cancelling = _Retry("cancel a job")
+        self._searching = _Retry("list the jobs")
 
     def start(self) -> None:
         self._thread.start()
@@ -108,6 +109,8 @@ class JobQueue:
                 self._take_orders()
                 self._attempt(self._cancelling, self._cancel_unwanted)
                 self._attempt(self._asking, self._poll)
+                if self._doubtful and time.monotonic() - self._searched > _LONGEST_POLL:
+                    self._attempt(self._searching, self._find_strays)
                 self._attempt(self._submitting, self._submit_due)
         except Exception as error:
             self.error = error
@@ -141,7 +144,7 @@ class JobQueue:
         due = [job for job in self._jobs if job.due <= time.monotonic()]
         for job in due:
             if job.name in self._doubtful and not job.id and not job.served:
-                with contextlib.suppress(CommandError):  # `_poll` will find any twin later
+                with contextlib.suppress(CommandError):  # a later search will find any twin
                     self._find_strays()
             if not (job.id or job.served or self._closing.is_set()):
                 self._submit(job)
@@ -172,8 +175,6 @@ class JobQueue:
 
     def _poll(self) -> None:
         now = time.monotonic()
-        if self._doubtful and now - self._searched > _LONGEST_POLL:
-            self._find_strays()
         waits = {job: now - since for job in self._jobs if (since := job.idle_since) is not None}
         idle = {job.id: job for job in waits if job.id and not job.ending}
         if not idle:
@@ -201,7 +202,7 @@ class JobQueue:
                 self._news.put(f"Job {job_id.number} was submitted after all")
             else:
                 self._unwanted.add(job_id)
-        self._searched = time.monotonic()
+        self._searched, self._searching.failures = time.monotonic(), 0
 
     def _cancel_unwanted(self) -> None:
         if self._unwanted:
