@@ -13,5 +13,6 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slurm") and not os.environ.get("AMPSWEEP_TEST_SLURM"):
-        pytest.skip("no test Slurm here; run `sudo cluster/one-node-slurm.sh pytest -m slurm`")
+    for system in ("slurm", "sge"):
+        if item.get_closest_marker(system) and f"AMPSWEEP_TEST_{system.upper()}" not in os.environ:
+            pytest.skip(f"run `sudo cluster/one-node-{system}.sh pytest -m {system}`")
