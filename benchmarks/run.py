@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 import bench_analysis
 import bench_savings
 import bench_solvers
+import bench_store
 import bench_sweeps
 from timing import HEADER
 
@@ -26,6 +27,8 @@ GROUPS = {
         bench_analysis.analysis,
         bench_analysis.start_up,
         bench_analysis.many_cells,
+        bench_store.merging,
+        bench_store.ten_million_cells,
     )
 }
 
