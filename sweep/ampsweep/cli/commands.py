@@ -2,7 +2,6 @@
 
 import gc
 import io
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +11,7 @@ from cyclopts import Parameter
 
 import ampsweep
 from ampsweep.errors import Interrupted, RunError
+from ampsweep.execution import streams
 
 app = cyclopts.App(
     name="ampsweep",
@@ -203,6 +203,7 @@ def check(file: Path, /) -> int:
 def main() -> None:
     """Exit status: 0 done, 2 bad input, 1 cells or the run failed, 128 + a signal's number."""
     gc.set_threshold(200_000)  # imports make objects by the million, and no garbage
+    streams.open_the_closed()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal has α and ℓ
     try:
@@ -211,15 +212,15 @@ def main() -> None:
     except cyclopts.CycloptsError:  # it has printed its message
         code = 2
     except Interrupted as stop:
-        print(f"Interrupted: {stop}.", file=sys.stderr)
+        print(f"Interrupted: {stop}.", file=streams.Forgiving(sys.stderr))
         code = 128 + stop.signal
     except KeyboardInterrupt:
         code = 130
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 141
     except (ampsweep.InputError, RunError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {error}", file=streams.Forgiving(sys.stderr))
         code = 1 if isinstance(error, RunError) else 2
+    streams.drop_the_unwritable()
     gc.freeze()  # or leaving would walk them all again
     sys.exit(code)

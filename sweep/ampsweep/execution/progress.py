@@ -3,18 +3,21 @@
 import datetime
 import sys
 import time
-from typing import Self
+from typing import IO, Self, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 
+from ampsweep.execution.streams import Forgiving
+
 
 class Progress:
     def __init__(self, *, show: bool) -> None:
-        self._show, self._console = show, Console(stderr=True, highlight=False)
+        stream = Forgiving(sys.stderr)
+        self._show, self._console = show, Console(file=cast(IO[str], stream), highlight=False)
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
-        self._live = show and (sys.stderr.isatty() or self._console.is_jupyter)
+        self._live = show and (stream.isatty() or self._console.is_jupyter)
         self._bar = Bar(*columns, console=self._console, disable=not self._live)
         self._task = self._bar.add_task("waiting for workers", total=1)
         self._cells = self._all_cells = 0
