@@ -6,7 +6,7 @@ class RunError(RuntimeError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM ended the run. What it had finished is in the store."""
+    """Ctrl-C, SIGTERM or SIGHUP ended the run. What it had finished is in the store."""
 
     def __init__(self, signal: int) -> None:
         super().__init__("the finished cells are saved; run the same command to resume")

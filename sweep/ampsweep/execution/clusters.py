@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import logging
+import resource
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -28,6 +29,11 @@ SETTINGS = {
     "distributed.admin.large-graph-warning-threshold": "1TB",
     "distributed.admin.tick.limit": "1h",
 }
+#: Descriptors that this process holds for each worker, at the least and with room to spare. They
+#: are its stream, its heartbeat, its results, and the fetches in progress.
+_FEWEST_DESCRIPTORS, _AMPLE_DESCRIPTORS = 3, 16
+#: Descriptors for all else: the scheduler, the client and the store.
+_FEWEST_OTHERS, _AMPLE_OTHERS = 30, 1024
 
 
 @dataclass
@@ -39,6 +45,11 @@ class Pool:
     supervise: Callable[[], None] = lambda: None
     #: The workers run this very installation, so they need no check.
     trusted: bool = False
+    #: Ends the worker of this name, so that another takes its place. None for workers that are
+    #: someone else's, or a thread of this process.
+    discard: Callable[[str], None] | None = None
+    #: The one worker is a thread of this process.
+    in_process: bool = False
 
 
 def sized(settings: Cluster, plan: Plan) -> Cluster:
@@ -87,6 +98,7 @@ def start(settings: Cluster, store: str, say: Callable[[str], None]) -> Iterator
             {} if settings.dashboard else {"distributed.scheduler.http.routes": []}
         )
         stack.enter_context(dask.config.set(SETTINGS | routes))
+        _allow_descriptors(workers if local else settings.jobs * settings.cores)
         crew: Any = None
         host = LOOPBACK
         if not local:
@@ -117,11 +129,28 @@ def start(settings: Cluster, store: str, say: Callable[[str], None]) -> Iterator
         if settings.dashboard:
             say(f"Dashboard: http://{LOOPBACK}:{cluster.scheduler.http_server.port}/status")
         if crew is None:
-            yield Pool(client, 1, trusted=True)
+            yield Pool(client, 1, trusted=True, in_process=True)
             return
         stack.callback(crew.close)  # before the scheduler, which would wait for their tasks
         crew.connect(client, security, say)
-        yield Pool(client, workers, crew.supervise, trusted=True)
+        yield Pool(client, workers, crew.supervise, trusted=True, discard=crew.discard)
+
+
+def _allow_descriptors(workers: int) -> None:
+    """Raise the soft limit, as the `dask scheduler` command does for itself."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _AMPLE_OTHERS + _AMPLE_DESCRIPTORS * workers
+    if hard != resource.RLIM_INFINITY:
+        needed = _FEWEST_OTHERS + _FEWEST_DESCRIPTORS * workers
+        require(
+            needed <= hard,
+            f"{workers} workers need at least {needed} open files, and the hard limit is {hard} "
+            "(ulimit -Hn); use fewer workers or have the limit raised",
+        )
+        wanted = min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with contextlib.suppress(ValueError):  # macOS has a ceiling below its hard limit
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _connect(address: str) -> distributed.Client:

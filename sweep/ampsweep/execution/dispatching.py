@@ -1,57 +1,66 @@
 """Keep a bounded window of batches in flight, and hand each result over as it arrives."""
 
+import concurrent.futures
 import contextlib
-import time
+import itertools
+import pickle
+import threading
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
-from typing import Any
 
 import distributed
 import numpy as np
 from distributed.comm.core import CommClosedError
 
-from ampsolvers import InputError, Status
+from ampsolvers import InputError
 from ampsolvers.component import Array
 from ampsweep.errors import RunError
-from ampsweep.execution import handshake
-from ampsweep.execution.batching import Plan
+from ampsweep.execution import handshake, solver_process, solver_thread, tasks
+from ampsweep.execution.batching import Backlog, Plan
 from ampsweep.execution.clusters import Pool
-from ampsweep.execution.evaluating import Work, evaluate
-from ampsweep.store.results import blank
+from ampsweep.execution.evaluating import Work, failed
+from ampsweep.execution.flights import Flight
+from ampsweep.execution.watching import Watch, in_background
 
+#: Batches in flight for each worker: one to solve, and one to start without waiting for the client.
+_WINDOW = 2
+#: Seconds between ticks while nothing happens.
+_TICK = 0.2
+#: Bytes. The scheduler holds a few copies of one piece for each worker that is fetching the work.
+_PIECE = 2**18
+#: A batch whose workers died is split into this many, to close in on any cell that is to blame.
+_PARTS = 8
 _MOST_DEATHS_IN_A_ROW = 5
+#: Seconds that someone else's workers get to say what they run. Each task checks that again.
+_ANSWER = 15.0
+#: Seconds that someone else's scheduler gets to forget the run.
+_FAREWELL = 1.0
 # Sent as text, so that a worker without ampsweep can still answer.
 _ASK_IDENTITY = "__import__('importlib').import_module('ampsweep.execution.handshake').identity()"
-
-
-class _Delivery(distributed.WorkerPlugin):
-    """Dask hands a plug-in to each worker once, including those that join later."""
-
-    def __init__(self, work: Work) -> None:
-        self.work, self.identity = work, handshake.identity()
-
-
-def _task(name: str, cells: Array) -> tuple[dict[str, Array], float]:
-    delivery = distributed.get_worker().plugins[name]
-    assert isinstance(delivery, _Delivery)
-    if delivery.identity != handshake.identity():
-        raise RunError(handshake.complaint(handshake.identity(), delivery.identity))
-    values, seconds = evaluate(delivery.work, cells)
-    return values | {"message": values["message"].astype(object)}, seconds
+_LOST = concurrent.futures.CancelledError, CommClosedError, distributed.client.ClosedClientError
 
 
 def check_workers(pool: Pool, plan: Plan) -> None:
     """Refuse workers that run other code or have too little memory."""
-    answers = pool.client.run(eval, _ASK_IDENTITY, {}, on_error="return")
-    for address, answer in answers.items():
+    client = pool.client
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    questions = [
+        in_background(client, client.run, eval, _ASK_IDENTITY, {}, workers=[it], on_error="return")
+        for it in workers
+    ]
+    answered, unanswered = concurrent.futures.wait(questions, timeout=_ANSWER)
+    for question in unanswered:  # `Watch` will name these
+        question.cancel()
+    for address, answer in (item for it in answered for item in it.result().items()):
+        if isinstance(answer, OSError):
+            continue
         if isinstance(answer, Exception):
             raise InputError(
                 f"worker {address} cannot import ampsweep ({answer}); install it there"
             )
         if answer != handshake.identity():
             raise InputError(handshake.complaint(answer, handshake.identity()))
-    for worker in pool.client.scheduler_info(n_workers=-1)["workers"].values():
+    for worker in workers.values():
         plan.check_memory((worker["memory_limit"] or np.inf) / worker["nthreads"])
 
 
@@ -60,86 +69,123 @@ class Dispatcher:
         self,
         pool: Pool,
         plan: Plan,
+        *,
         deliver: Callable[[Array, dict[str, Array]], None],
         tick: Callable[[], None],
+        say: Callable[[str], None],
     ) -> None:
         """`tick` is called a few times a second, and may raise to end the run."""
-        self._pool, self._plan, self._deliver, self._tick = pool, plan, deliver, tick
-        self._name, self._sent, self._counted = f"ampsweep-{uuid.uuid4().hex}", 0, time.monotonic()
+        self._pool, self._plan = pool, plan
+        self._deliver, self._tick, self._say = deliver, tick, say
+        self._order = tasks.Order(f"ampsweep-{uuid.uuid4().hex}", handshake.identity(), pieces=0)
+        self._numbers, self._news = itertools.count(), threading.Event()
+        self._watch = Watch(pool, say)
 
     @contextlib.contextmanager
     def serving(self, work: Work) -> Iterator[None]:
-        client = self._pool.client
-        client.register_plugin(_Delivery(work), name=self._name)
-        try:
+        """Make the work available to workers. At the end, nothing in this process still solves."""
+        run = self._order.run
+        with contextlib.ExitStack() as stack:
+            if self._pool.in_process and solver_thread.suffices(work, self._plan):
+                thread = stack.enter_context(contextlib.closing(solver_thread.SolverThread(work)))
+                tasks.IN_THREAD[run] = thread.steps
+                stack.callback(tasks.IN_THREAD.pop, run)
+            else:
+                stack.callback(solver_process.close, run)
+                stack.callback(self._withdraw)
+                self._publish(work)
             yield
-        finally:
-            if not self._pool.trusted:  # someone else's cluster lives on
-                with contextlib.suppress(Exception):
-                    client.unregister_worker_plugin(self._name)
+
+    def _publish(self, work: Work) -> None:
+        """Workers fetch it as they need it. A Dask plug-in would be copied for each of them."""
+        client, pickled = self._pool.client, pickle.dumps(work, pickle.HIGHEST_PROTOCOL)
+        starts = range(0, len(pickled), _PIECE)
+        for number, start in enumerate(starts):
+            client.set_metadata([self._order.run, str(number)], pickled[start : start + _PIECE])
+            self._tick()
+        self._order = self._order._replace(pieces=len(starts))
+
+    def _withdraw(self) -> None:
+        client = self._pool.client
+        with contextlib.suppress(Exception):  # the scheduler may be why the run is ending
+            in_background(client, client.set_metadata, self._order.run, None).result(_FAREWELL)
 
     def compute(self, todo: Array) -> None:
         """Run the cells of a mask."""
         try:
-            suspects = self._flow(self._plan.batches(todo, self._pool.size), alone=False)
-            self._isolate(suspects)
-        except (CancelledError, CommClosedError, distributed.client.ClosedClientError) as error:
+            self._isolate(self._flow(Backlog(self._plan, todo)))
+        except _LOST as error:
             raise RunError(f"lost the Dask scheduler ({error}); run again to resume") from error
 
     def _isolate(self, suspects: list[Array]) -> None:
         """A dying worker takes innocent batches with it, so blame only a cell that ran alone."""
         deaths = 0
-        while suspects:
-            cells = suspects.pop()
-            if not self._flow(iter([cells]), alone=True):
+        for cell in suspects:
+            backlog = Backlog(self._plan)
+            backlog.put_back(cell)
+            if not self._flow(backlog):
                 deaths = 0
-            elif cells.size > 1:
-                suspects += np.array_split(cells, min(cells.size, 8))
-            else:
-                values = blank(cells.shape, self._plan.study)
-                values["status"][:] = Status.ERROR.code
-                values["message"][:] = "its worker died each time; it may need more memory"
-                self._deliver(cells, values)
-                if (deaths := deaths + 1) == _MOST_DEATHS_IN_A_ROW:
-                    raise RunError("workers die on every cell; give them more memory or time")
+                continue
+            message = "its worker died each time; it may need more memory or time"
+            self._deliver(cell, failed(self._plan.study, cell, message))
+            if (deaths := deaths + 1) == _MOST_DEATHS_IN_A_ROW:
+                raise RunError("workers die on every cell; give them more memory or time")
 
-    def _flow(self, batches: Iterator[Array], *, alone: bool) -> list[Array]:
-        """Returns the batches whose workers died."""
-        flying: dict[Any, Array] = {}
+    def _flow(self, backlog: Backlog) -> list[Array]:
+        """Returns the single cells whose workers died."""
+        flying: list[Flight] = []
         suspects: list[Array] = []
         try:
             while True:
-                while len(flying) < (1 if alone else 2 * self._workers()):
-                    if (cells := next(batches, None)) is None:
-                        break
-                    self._sent += 1
-                    key = f"{self._name}-{self._sent}"
-                    flying[self._pool.client.submit(_task, self._name, cells, key=key)] = cells
-                if not flying:
+                self._launch(backlog, flying)
+                if not flying and not backlog:
                     return suspects
-                with contextlib.suppress(TimeoutError), self._pool.client.as_current():
-                    distributed.wait(list(flying), timeout=0.2, return_when="FIRST_COMPLETED")
-                for future in [future for future in flying if future.done()]:
+                self._news.wait(_TICK)
+                self._news.clear()
+                recalled = self._watch.look([flight.key for flight in flying if flight.finished])
+                for flight in list(flying):
                     try:
-                        values, seconds = future.result(timeout=10)
-                    except TimeoutError:  # its worker died with the result; Dask runs it again
-                        continue
+                        if (outcome := flight.outcome()) is not None:
+                            self._land(flight.cells, outcome, backlog)
+                        elif flight.key in recalled or self._is_stranded(flight):
+                            backlog.put_back(flight.cells)
+                        else:
+                            continue
                     except distributed.KilledWorker:
-                        suspects.append(flying[future])
-                    else:
-                        self._plan.learn(flying[future], seconds)
-                        self._deliver(flying[future], values)
-                    del flying[future]
-                    future.release()
+                        if flight.cells.size == 1:
+                            suspects.append(flight.cells)
+                        else:
+                            for part in np.array_split(flight.cells, _PARTS):
+                                backlog.put_back(part)
+                    flying.remove(flight)
+                    flight.end()
                 self._pool.supervise()
                 self._tick()
         finally:
-            for future in flying:
-                future.release()
+            for flight in flying:
+                flight.end()
 
-    def _workers(self) -> int:
-        """Someone else's cluster may grow."""
-        if not self._pool.trusted and time.monotonic() - self._counted > 5:
-            threads = sum(self._pool.client.nthreads().values())
-            self._pool.size, self._counted = max(threads, 1), time.monotonic()
-        return self._pool.size
+    def _launch(self, backlog: Backlog, flying: list[Flight]) -> None:
+        pool, workers = self._pool, self._watch.restriction
+        while backlog and len(flying) < _WINDOW * pool.size and workers != []:
+            cells, key = backlog.take(pool.size), f"{self._order.run}-{next(self._numbers)}"
+            flying.append(
+                Flight(pool.client, self._order, cells, key=key, workers=workers, news=self._news)
+            )
+
+    def _is_stranded(self, flight: Flight) -> bool:
+        """Have all the workers gone that may run it?"""
+        return flight.workers is not None and set(flight.workers).isdisjoint(self._watch.usable)
+
+    def _land(self, cells: Array, outcome: tasks.Outcome, backlog: Backlog) -> None:
+        self._watch.fetched()
+        for remark in outcome.remarks:
+            self._say(remark)
+        settled = [solved.cells for solved in outcome.solved] + [it for it, _ in outcome.crashed]
+        left = cells[~np.isin(cells, np.concatenate([cells[:0], *settled]))]
+        for solved in outcome.solved:
+            self._plan.learn(solved.cells, solved.seconds, cut_short=left.size > 0)
+            self._deliver(solved.cells, solved.values)
+        for crashed, message in outcome.crashed:
+            self._deliver(crashed, failed(self._plan.study, crashed, message))
+        backlog.put_back(left)

@@ -2,10 +2,11 @@
 
 import copy
 import functools
+import itertools
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from ampsolvers.matrix import Matrix, as_matrix
 from ampsolvers.problem import Monitor
 from ampsolvers.solving import solve_batch
 from ampsweep.execution import instances, timing
+from ampsweep.execution.pacing import Pace
+from ampsweep.execution.steps import Began, Request, Solved
 from ampsweep.spec.cells import Cell, cell_of, values_at
 from ampsweep.spec.models import Models
 from ampsweep.spec.study import Study
@@ -25,6 +28,11 @@ from ampsweep.store.results import TRACES, blank
 
 #: Signal entries solved at once: enough to hide Python's overhead, few enough to stay in cache.
 WIDTH = 2**17
+#: What fails a cell and spares the others. A user's code may call `sys.exit`.
+_FAULTS = Exception, SystemExit
+#: The cells that share a matrix, each with its flat indices. A solver repeats along another's
+#: option, and runs once.
+_Sharing = dict[Cell, list[int]]
 
 
 @dataclass(frozen=True)
@@ -64,42 +72,88 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-def evaluate(work: Work, cells: Array) -> tuple[dict[str, Array], float]:
-    """The variables of the given flat cells, and the seconds that it all took."""
-    start, study = time.perf_counter(), work.study
-    out = blank(cells.shape, study)
-    # By (trial, N), by matrix, by cell. A solver repeats along another's option, and runs once.
-    tree: dict[Any, dict[Any, dict[Cell, list[int]]]] = defaultdict(lambda: defaultdict(dict))
-    for row, flat in enumerate(cells.tolist()):
-        point, trial = divmod(flat, study.trials)
-        cell = work.cell(point)
-        tree[trial, cell.n][cell.ensemble, cell.m].setdefault(cell, []).append(row)
+def evaluate(work: Work, request: Request, pace: Pace) -> Iterator[Began | Solved]:
+    """Announce each step before it is taken, and give each result as soon as it is known.
+
+    It ends early, with at least one result, if the next step would keep the others waiting.
+    """
+    pace.begin(holding=request.holding)
     with _thread_pools().limit(limits=1):  # whatever OMP_NUM_THREADS a job inherited
-        for (trial, n), groups in tree.items():
-            todo = list(groups)
-            while todo:
+        for trial, matrices in _by_draw(work, request.cells):
+            firsts = [next(iter(sharing)) for sharing in matrices]
+            drawer = _Drawer(work.study, trial, firsts)
+            for first, sharing in zip(firsts, matrices, strict=True):
+                if not pace.admits_draw(first):
+                    return
+                yield Began(np.array(sharing[first]), pace.patience(width=1), alone=True)
                 try:
-                    for array in instances.matrices(study.seed, trial, n, list(todo)):
-                        draw = _Draw(trial, as_matrix(array), array if study.timing else None)
-                        del array
-                        for chunk in _chunks(list(groups[todo[0]]), alone=study.timing):
-                            _solve(study, draw, {c: groups[todo[0]][c] for c in chunk}, out)
-                        del todo[0], draw
-                except Exception as error:
-                    for rows in groups[todo.pop(0)].values():
-                        _fail(out, rows, error)
-    return out, time.perf_counter() - start
+                    with pace.drawing(first):
+                        draw = drawer.draw()
+                except _FAULTS as error:
+                    cells = _flat(sharing)
+                    yield Solved(cells, failed(work.study, cells, _describe(error)), pace.lap())
+                    continue
+                for chunk in _chunks(sharing, pace, alone=request.alone or work.study.timing):
+                    if not pace.admits(list(chunk)):
+                        return
+                    cells = _flat(chunk)
+                    yield Began(cells, pace.patience(len(chunk)), alone=len(chunk) == 1)
+                    values = blank(cells.shape, work.study)
+                    with pace.solving(list(chunk)):
+                        _solve(work.study, draw, _rows(chunk), values)
+                    yield Solved(cells, values, pace.lap())
+                del draw  # before the next is drawn
 
 
-def _chunks(cells: list[Cell], *, alone: bool) -> Iterator[list[Cell]]:
-    """Cells that one call of a solver can take together."""
-    alike = defaultdict(list)
-    for cell in cells:
+def _by_draw(work: Work, cells: Array) -> list[tuple[int, list[_Sharing]]]:
+    """For each trial and N: the trial, and the cells of each of its matrices."""
+    tree: dict[Any, dict[Any, _Sharing]] = defaultdict(lambda: defaultdict(dict))
+    for flat in cells.tolist():
+        point, trial = divmod(flat, work.study.trials)
+        cell = work.cell(point)
+        tree[trial, cell.n][cell.ensemble, cell.m].setdefault(cell, []).append(flat)
+    return [(trial, list(matrices.values())) for (trial, _), matrices in tree.items()]
+
+
+class _Drawer:
+    """Draws the matrices of one trial and N in their order, sharing what can be shared."""
+
+    def __init__(self, study: Study, trial: int, firsts: list[Cell]) -> None:
+        self._study, self._trial, self._n = study, trial, firsts[0].n
+        self._left = [(cell.ensemble, cell.m) for cell in firsts]
+        self._arrays: Iterator[Any] | None = None
+
+    def draw(self) -> _Draw:
+        wanted, self._left = self._left, self._left[1:]
+        # A generator that has raised is spent, so it is kept only after a draw that worked.
+        arrays = self._arrays or instances.matrices(self._study.seed, self._trial, self._n, wanted)
+        self._arrays = None
+        array = next(arrays)
+        self._arrays = arrays
+        return _Draw(self._trial, as_matrix(array), array if self._study.timing else None)
+
+
+def _chunks(sharing: _Sharing, pace: Pace, *, alone: bool) -> Iterator[_Sharing]:
+    """Cells that one call of a solver can take together, and finish soon."""
+    alike: dict[Hashable, list[Cell]] = defaultdict(list)
+    for cell in sharing:
         alike[cell.solver, type(cell.assumed_prior), cell.learn].append(cell)
-    width = 1 if alone else max(WIDTH // max(cells[0].n, cells[0].m), 1)
-    for group in alike.values():
-        for first in range(0, len(group), width):
-            yield group[first : first + width]
+    for left in alike.values():
+        widest = 1 if alone else max(WIDTH // max(left[0].n, left[0].m), 1)
+        while left:
+            width = min(pace.width(left[0]), widest)
+            yield {cell: sharing[cell] for cell in left[:width]}
+            del left[:width]
+
+
+def _flat(sharing: _Sharing) -> Array:
+    return np.array([flat for flats in sharing.values() for flat in flats])
+
+
+def _rows(sharing: _Sharing) -> dict[Cell, list[int]]:
+    """Each cell's places in `_flat(sharing)`."""
+    row = itertools.count()
+    return {cell: [next(row) for _ in flats] for cell, flats in sharing.items()}
 
 
 def _solve(study: Study, draw: _Draw, rows: dict[Cell, list[int]], out: dict[str, Array]) -> None:
@@ -114,9 +168,9 @@ def _solve(study: Study, draw: _Draw, rows: dict[Cell, list[int]], out: dict[str
         results, seconds = _measured(study, draw, cells, y, errors_of if study.traces else ())
         for cell, errors, result, share in zip(cells, errors_of, results, seconds, strict=True):
             _report(out, rows[cell], result, errors(result.mean, result.inclusion), share, study)
-    except Exception as error:
+    except _FAULTS as error:
         if len(cells) == 1:
-            _fail(out, rows[cells[0]], error)
+            _fail(out, rows[cells[0]], _describe(error))
         else:  # find the culprit, and let the others through
             for cell in cells:
                 _solve(study, draw, {cell: rows[cell]}, out)
@@ -175,8 +229,19 @@ def _report(
             out[name][rows, : len(trace)] = trace
 
 
-def _fail(out: dict[str, Array], rows: list[int], error: Exception) -> None:
+def failed(study: Study, cells: Array, message: str) -> dict[str, Array]:
+    """The variables of cells that have an error in place of a result."""
+    values = blank(cells.shape, study)
+    _fail(values, slice(None), message)
+    return values
+
+
+def _fail(out: dict[str, Array], rows: list[int] | slice, message: str) -> None:
+    out["status"][rows] = Status.ERROR.code
+    out["message"][rows] = message
+
+
+def _describe(error: BaseException) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{frame.filename.rpartition('/')[2]}, line {frame.lineno}"
-    out["status"][rows] = Status.ERROR.code
-    out["message"][rows] = f"{type(error).__name__}: {str(error)[:400]} ({place})"
+    return f"{type(error).__name__}: {str(error)[:400]} ({place})"

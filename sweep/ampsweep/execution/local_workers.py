@@ -6,7 +6,6 @@ and hang or fail if it has no main guard.
 
 import asyncio
 import contextlib
-import gc
 import json
 import logging
 import os
@@ -20,6 +19,7 @@ import dask
 import distributed
 
 from ampsweep.errors import RunError
+from ampsweep.execution import solver_process
 
 LOOPBACK = "127.0.0.1"
 WORKER: dict[str, Any] = {
@@ -29,7 +29,6 @@ WORKER: dict[str, Any] = {
     "memory_limit": 0,
     "dashboard_address": f"{LOOPBACK}:0",
 }
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 class LocalWorkers:
@@ -42,7 +41,7 @@ class LocalWorkers:
     def _spawn() -> subprocess.Popen[bytes]:
         # -P: the user's files must not shadow libraries. New session: Ctrl-C is ours to handle.
         command = [sys.executable, "-P", "-m", __name__]
-        environment = os.environ | _ONE_THREAD
+        environment = os.environ | solver_process.ONE_THREAD
         return subprocess.Popen(
             command, stdin=subprocess.PIPE, bufsize=0, env=environment, start_new_session=True
         )
@@ -70,27 +69,37 @@ class LocalWorkers:
                 self._processes[at] = self._spawn()
                 self._send(self._processes[at])
 
+    def discard(self, worker_name: str) -> None:
+        """Kill a worker that is of no use. `supervise` then replaces it."""
+        for process in self._processes:
+            if _name(process.pid) == worker_name:
+                process.kill()
+
     def close(self) -> None:
-        while self._processes:
-            process = self._processes.pop()
+        for process in self._processes:
             process.kill()  # a worker holds nothing worth saving
-            process.communicate()
+        while self._processes:
+            self._processes.pop().communicate()
 
 
 _CANNOT_START = 1  # what Python exits with on an exception
 
 
+def _name(pid: int) -> str:
+    return f"process {pid}"
+
+
 async def _serve(address: str, keys: dict[str, str]) -> None:
     security = distributed.Security(require_encryption=True, **keys)
-    worker = distributed.Worker(address, security=security, silence_logs=logging.CRITICAL, **WORKER)
+    worker = distributed.Worker(
+        address, name=_name(os.getpid()), security=security, silence_logs=logging.CRITICAL, **WORKER
+    )
     async with worker:
         await worker.finished()
 
 
 def _main() -> None:
-    gc.set_threshold(200_000)  # imports make objects by the million, and no garbage
-    import ampsweep.execution.dispatching  # noqa: F401  (now, while the scheduler starts)
-
+    solver_process.start_spare()  # now, while the scheduler starts
     if not (orders := sys.stdin.readline()):
         return
     # The pipe closes when the run ends, even by kill -9.

@@ -3,11 +3,9 @@
 import contextlib
 import importlib
 import os
-import signal
-import threading
 import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +14,11 @@ import numpy as np
 from ampsolvers import Status
 from ampsolvers.component import Array, require
 from ampsweep.analysis import solver_theory
-from ampsweep.errors import Interrupted
 from ampsweep.execution import clusters, dispatching, searching
 from ampsweep.execution.batching import Plan
 from ampsweep.execution.evaluating import Work
 from ampsweep.execution.progress import Progress
+from ampsweep.execution.signals import Signals
 from ampsweep.spec.model import Cluster, Spec
 from ampsweep.spec.models import Models
 from ampsweep.spec.resolving import resolve
@@ -92,7 +90,7 @@ class Sweep:
         self.solved = self.failed = 0
         self._pool: clusters.Pool | None = None
         self._dispatcher: dispatching.Dispatcher | None = None
-        self._signal: int | None = None
+        self._signals = Signals()
 
     @property
     def changed(self) -> bool:
@@ -110,7 +108,7 @@ class Sweep:
         if self._client is None:
             clusters.check(self._settings)
         self._where, self._progress = Location.of(where), progress
-        with self._catching_signals(), contextlib.ExitStack() as self._stack:
+        with self._signals.deferred(), contextlib.ExitStack() as self._stack:
             theirs = self._client is not None or self._settings.kind == "scheduler"
             if theirs and not self._where.holds_store():
                 self._start_pool()  # it can refuse, and then nothing is written
@@ -150,19 +148,24 @@ class Sweep:
             return
         if self._dispatcher is None:
             pool = self._pool or self._start_pool()
-            self._dispatcher = dispatching.Dispatcher(pool, self._plan, self._deliver, self._tick)
+            self._dispatcher = dispatching.Dispatcher(
+                pool, self._plan, deliver=self._deliver, tick=self._tick, say=self._progress.say
+            )
             self._stack.enter_context(self._dispatcher.serving(self._work))
-        self._progress.expect(int(todo.sum()), self._plan.cost(np.flatnonzero(todo)))
+        self._progress.expect(int(todo.sum()), self._plan.cost_of_mask(todo))
         self._dispatcher.compute(todo)
 
     def _start_pool(self) -> clusters.Pool:
-        if self._client is not None:
-            self._pool = clusters.borrowed(self._client)
-        else:
-            starting = clusters.start(self._settings, self._where.path, self._progress.say)
-            self._pool = self._stack.enter_context(starting)
-        if not self._pool.trusted:
-            dispatching.check_workers(self._pool, self.plan)
+        with contextlib.ExitStack() as waiting:
+            if self._client is not None or self._settings.kind == "scheduler":
+                waiting.enter_context(self._signals.at_once())  # it starts nothing to clean up
+            if self._client is not None:
+                self._pool = clusters.borrowed(self._client)
+            else:
+                starting = clusters.start(self._settings, self._where.path, self._progress.say)
+                self._pool = self._stack.enter_context(starting)
+            if not self._pool.trusted:
+                dispatching.check_workers(self._pool, self.plan)
         return self._pool
 
     def _deliver(self, cells: Array, values: dict[str, Array]) -> None:
@@ -176,8 +179,7 @@ class Sweep:
         self._progress.advance(cells.size, self._plan.cost(cells))
 
     def _tick(self) -> None:
-        if self._signal:
-            raise Interrupted(self._signal)
+        self._signals.check()
         if time.monotonic() - self._flushed > _FLUSH_SECONDS:
             self._flush()
         self._progress.tick()
@@ -188,18 +190,3 @@ class Sweep:
         self._lease.check()
         self._store.flush()
         self._flushed = time.monotonic()
-
-    @contextlib.contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        """The first Ctrl-C or SIGTERM waits for a safe moment. A second one does not."""
-
-        def note(number: int, _: object) -> None:
-            if self._signal:
-                raise Interrupted(number)
-            self._signal = number
-
-        with contextlib.ExitStack() as restore:
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    restore.callback(signal.signal, number, signal.signal(number, note))
-            yield
