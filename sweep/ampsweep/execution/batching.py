@@ -1,6 +1,7 @@
 """Cut the cells that are left into batches that share matrices."""
 
 import collections
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -81,9 +82,9 @@ class Plan:
         self.scale = 8.0  # so that the first batches are short
         #: Has any batch been timed?
         self.measured = False
-        stretch = list(map(_stretch, solvers, study.solvers.values()))
+        unbounded = any(map(_may_run_on, solvers, study.solvers.values()))
         #: The seconds of the slowest cell, and of all one solver's on its matrix, in a bad case.
-        self.worst_cell = _BAD_CASE * float(np.max(seconds.max(1) * stretch))
+        self.worst_cell = math.inf if unbounded else _BAD_CASE * float(seconds.max())
         self.worst_matrix = self.worst_cell * self._seconds.size / (seconds.size * study.trials)
 
     @property
@@ -151,12 +152,10 @@ class Plan:
                 yield np.ravel_multi_index([index[at] for at in np.argsort(order)], todo.shape)
 
 
-def _stretch(solver: Solver, options: dict[str, Any]) -> float:
-    """How many times its default number of iterations a solver is allowed, if more."""
-    default = getattr(type(solver), "max_iter", None)
-    if not isinstance(default, int) or default < 1:
-        return 1.0
-    return max(max(listed(options.get("max_iter", default))) / default, 1.0)
+def _may_run_on(solver: Solver, options: dict[str, Any]) -> bool:
+    """Is it allowed more iterations than usual? Its typical cost then says nothing of its worst."""
+    usual = getattr(type(solver), "max_iter", None)
+    return isinstance(usual, int) and max(listed(options.get("max_iter", usual))) > usual
 
 
 class Backlog:
