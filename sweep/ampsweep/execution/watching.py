@@ -139,10 +139,10 @@ class Watch:
         name = self._workers[address]["name"]
         self._say(f"Worker {describe(name, address)} {trouble}; its cells go to other workers")
         if self._pool.discard:
+            self._pool.discard(str(name))  # while the scheduler still knows the name
             client = self._pool.client
             remove = scheduler_of(client).remove_worker
             in_background(client, remove, address=address, expected=True, stimulus_id="ampsweep")
-            self._pool.discard(str(name))
 
     def _check_the_rest(self, seconds: float) -> None:
         hopeless = len(self._unreachable) >= self._pool.size + _SPARE_TRIES
