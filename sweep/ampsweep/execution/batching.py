@@ -33,8 +33,8 @@ _BLOCK, _BYTES_IN_BLOCK = 2**14, 128
 _BAD_CASE = 10
 #: The client's masks of the cells wanted, lacking and to do, and their temporaries.
 _BYTES_PER_CELL = 5
-#: The client holds a matrix from a file as an array, and pickled in its scheduler.
-_MATRIX_COPIES = 2
+#: The client holds a matrix from a file as an array, as a pickle, and in its scheduler.
+_MATRIX_COPIES = 3
 
 
 class Plan:

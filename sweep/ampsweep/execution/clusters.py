@@ -31,7 +31,7 @@ SETTINGS = {
 }
 #: Descriptors that this process holds for each worker, at the least and with room to spare. They
 #: are its stream, its heartbeat, its results, and the fetches in progress.
-_FEWEST_DESCRIPTORS, _AMPLE_DESCRIPTORS = 3, 16
+_FEWEST_DESCRIPTORS, _AMPLE_DESCRIPTORS = 4, 16
 #: Descriptors for all else: the scheduler, the client and the store.
 _FEWEST_OTHERS, _AMPLE_OTHERS = 30, 1024
 

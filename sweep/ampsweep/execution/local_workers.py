@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -107,6 +108,8 @@ def _main() -> None:
     address, keys, config = json.loads(orders)
     dask.config.set(config)
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    # Many workers that start at once wait for one lock, and these write nothing there anyway.
+    warnings.filterwarnings("ignore", "Creating scratch directories")
     asyncio.run(_serve(address, keys))
 
 

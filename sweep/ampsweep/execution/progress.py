@@ -53,7 +53,8 @@ class Progress:
     def tick(self) -> None:
         now = time.monotonic()
         # Lines thin out, so that a week's log stays short.
-        if not self._live and now - self._printed > min(5 + (now - self._started) / 10, 600):
+        due = now - self._printed > min(5 + (now - self._started) / 10, 600)
+        if due and self._all_cells and not self._live:
             self._printed = now
             self.say(self._describe())
 
