@@ -19,7 +19,9 @@ import pytest
 import ampsweep
 from ampsolvers import Status
 from ampsweep.errors import Interrupted
-from ampsweep.execution import watching
+from ampsweep.execution import clusters, watching
+from ampsweep.execution.local_workers import WORKER
+from ampsweep.spec.model import Cluster
 from helpers import AMPSWEEP, SPEC, cells_done, command, run, same_values, spec, wait_for, write
 
 #: A solver that is AMP, but for what it does first on the cells of one M and ρ.
@@ -90,6 +92,7 @@ def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
     with distributed.Client(n_workers=0, processes=False, set_as_default=False, **options) as it:
         yield it
+        wait_for(lambda: not it.nthreads())  # Dask can fail to close as it loses a worker
 
 
 def worker_of(client, name, *options):
@@ -268,6 +271,23 @@ def test_an_unreachable_worker_is_named_and_the_run_waits_for_another(client):
                 with worker_of(client, "open"):
                     assert process.wait(100) == 0
     same_values(ampsweep.open_store("study.zarr"), run(spec(), "local.zarr"))
+
+
+def test_a_cluster_closes_cleanly_while_it_tries_to_reach_a_worker():
+    async def join(address, **options):
+        return await distributed.Worker(address, **options, **WORKER)
+
+    with socket.create_server(("127.0.0.1", 0)) as firewall:
+        contact = f"tls://127.0.0.1:{firewall.getsockname()[1]}"
+        with clusters.start(Cluster(workers=2), "study.zarr", print) as pool:
+            ours, scheduler = pool.client, pool.client.cluster.scheduler
+            options = {"contact_address": contact, "security": ours.security}
+            ours.sync(join, scheduler.address, **options)
+            watching.in_background(ours, ours.run, os.getpid, workers=[contact])
+            firewall.settimeout(PROMPT)
+            attempt, _ = firewall.accept()
+        attempt.close()
+    assert scheduler.status == distributed.Status.closed
 
 
 def limited(limit, workers):

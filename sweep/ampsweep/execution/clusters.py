@@ -131,6 +131,8 @@ def start(settings: Cluster, store: str, say: Callable[[str], None]) -> Iterator
         if crew is None:
             yield Pool(client, 1, trusted=True, in_process=True)
             return
+        # A scheduler fails to close if it loses a worker to which it is still trying to connect.
+        stack.callback(client.sync, cluster.scheduler.rpc.close)
         stack.callback(crew.close)  # before the scheduler, which would wait for their tasks
         crew.connect(client, security, say)
         yield Pool(client, workers, crew.supervise, trusted=True, discard=crew.discard)

@@ -108,7 +108,7 @@ class Dispatcher:
     def _withdraw(self) -> None:
         client = self._pool.client
         with contextlib.suppress(Exception):  # the scheduler may be why the run is ending
-            in_background(client, client.set_metadata, self._order.run, None).result(_FAREWELL)
+            in_background(client, client.set_metadata, self._order.run, {}).result(_FAREWELL)
 
     def compute(self, todo: Array) -> None:
         """Run the cells of a mask."""

@@ -55,8 +55,11 @@ def solve(order: Order, cells: NDArray[Any]) -> Outcome:
         return not closing and task.state not in ("cancelled", "released", "forgotten")
 
     def piece(number: int) -> bytes:
-        fetch = worker.scheduler.get_metadata
-        return bytes(sync(worker.loop, fetch, keys=[order.run, str(number)]))
+        keys = [order.run, str(number)]
+        found = sync(worker.loop, worker.scheduler.get_metadata, keys=keys, default=None)
+        if found is None:  # the run has ended
+            raise Abandoned
+        return bytes(found)
 
     parcel = Parcel(run=order.run, identity=order.identity, pieces=order.pieces, piece=piece)
     steps = IN_THREAD.get(order.run) or functools.partial(solver_process.steps, parcel)
