@@ -19,7 +19,7 @@ import pytest
 import ampsweep
 from ampsolvers import Status
 from ampsweep.errors import Interrupted
-from ampsweep.execution import clusters, watching
+from ampsweep.execution import clusters, solver_process, watching
 from ampsweep.execution.local_workers import WORKER
 from ampsweep.spec.model import Cluster
 from helpers import AMPSWEEP, SPEC, cells_done, command, run, same_values, spec, wait_for, write
@@ -151,6 +151,7 @@ def test_results_do_not_wait_for_a_cell_that_is_far_slower_than_predicted():
         wait_for(cells_done, 60)
 
 
+@pytest.mark.slow
 def test_slow_cells_are_reported_a_few_at_a_time():
     study = plugged_file("time.sleep(0.5 * len(problem))")
     options = "--workers=1", "--set=rho={ from = 0.1, to = 0.9, steps = 401 }"
@@ -246,7 +247,8 @@ def test_a_frozen_worker_is_named_and_replaced_but_a_busy_one_is_left_alone(caps
 
 
 @pytest.mark.slow
-def test_a_frozen_solver_process_is_replaced(capsys):
+def test_a_frozen_solver_process_is_replaced(capsys, monkeypatch):
+    monkeypatch.setattr(solver_process, "_FROZEN", 1.0)
     once = 'if not Path("pid").exists(): announce(); os.kill(os.getpid(), signal.SIGSTOP)'
     assert run(spec(1, ["odd"], plugged(once)), progress=True)["mse"].notnull().all()
     assert "its solver process was frozen" in capsys.readouterr().err

@@ -51,7 +51,7 @@ def cpu_seconds(study: Study, models: Models, todo: Array) -> float:
 
 def _sample(plan: Plan, mask: Array, rng: np.random.Generator) -> list[Array]:
     """Cells that share a matrix are solved together, so each batch is from one matrix."""
-    batches, share = [], _MATRICES / max(np.count_nonzero(mask), 1)
+    batches, share = [], _MATRICES / max(int(np.count_nonzero(mask)), 1)
     for cells in plan.blocks(mask):
         draws = plan.draws(cells)
         for draw in rng.permutation(np.unique(draws))[: math.ceil(share * cells.size)]:
