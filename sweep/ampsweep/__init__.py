@@ -32,7 +32,7 @@ _HOMES = {
     "ampsweep.spec.model": ["Spec"],
     "ampsweep.store.access": ["drop", "merge", "open_store"],
 }
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 
 def __getattr__(name: str) -> Any:

@@ -46,6 +46,7 @@ def test_new_list_and_dry_run_write_only_the_spec(call):
     assert "spatial-coupling" in call("list")[1]
     code, output = call("run", "mine.toml", "--dry-run", "--set", "n=200")
     assert (code, "Cells: 150" in output, "CPU time: about" in output) == (0, True, True)
+    assert "iB for this command" in output
     assert [path.name for path in Path().iterdir()] == ["mine.toml"]
 
 

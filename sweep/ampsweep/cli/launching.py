@@ -11,6 +11,7 @@ from dask.utils import format_bytes, format_time
 import ampsweep
 from ampsolvers.component import InputError, require
 from ampsweep.cli import reports
+from ampsweep.execution.batching import BASE_MEMORY
 from ampsweep.execution.progress import Progress
 from ampsweep.execution.running import Sweep
 from ampsweep.spec import reading
@@ -20,6 +21,8 @@ from ampsweep.store.results import Results
 
 #: A longer table is left to `ampsweep boundary`.
 _MOST_ROWS = 200
+#: What finding the boundaries takes for each cell, beyond the results themselves.
+_ANALYSIS_BYTES = 16
 
 
 def load(
@@ -122,7 +125,13 @@ def rehearse(spec: Spec, store: str, shard: tuple[int, int] | None, redo: list[s
     sizes = zip(sweep.study.dims, sweep.study.shape, strict=True)
     print("Grid: " + " × ".join(f"{size:,} {dim}" for dim, size in sizes))
     print(f"Cells: {np.count_nonzero(wanted):,}, of which {np.count_nonzero(todo):,} to run")
-    print(f"Memory: about {format_bytes(int(sweep.plan.memory))} for each worker", flush=True)
+    arrays = sum(array.nbytes for array in results.arrays.values())
+    client = BASE_MEMORY + arrays + _ANALYSIS_BYTES * results.status.size + sweep.plan.client_memory
+    worker = format_bytes(int(sweep.plan.memory))
+    print(
+        f"Memory: about {worker} for each worker, and {format_bytes(int(client))} for this command",
+        flush=True,
+    )
     seconds = estimating.cpu_seconds(sweep.asked(results.study), sweep.models, todo)
     limit = "; a search runs a small part of this" * bool(spec.search)
     print(f"CPU time: about {format_time(seconds)}, from a short pilot on this machine{limit}")

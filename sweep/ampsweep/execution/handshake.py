@@ -3,6 +3,7 @@
 import sys
 
 import ampsweep
+from ampsolvers import Solver, catalog
 from ampsweep.spec.study import numerics
 
 #: The exit status for another version. Python itself uses 1 and 2, for faults that may pass.
@@ -11,7 +12,8 @@ MISMATCH = 3
 
 def identity() -> str:
     python = "{}.{}".format(*sys.version_info)
-    return f"ampsweep {ampsweep.__version__} (numerics {numerics()}) on Python {python}"
+    revisions = sum(solver.revision for solver in catalog.built_in(Solver).values())  # type: ignore[type-abstract]
+    return f"ampsweep {ampsweep.__version__} (numerics {numerics()}-{revisions}) on Python {python}"
 
 
 def complaint(theirs: str, ours: str) -> str:

@@ -3,18 +3,21 @@
 import datetime
 import sys
 import time
-from typing import Self
+from typing import IO, Self, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 
+from ampsweep.execution.streams import Forgiving
+
 
 class Progress:
     def __init__(self, *, show: bool) -> None:
-        self._show, self._console = show, Console(stderr=True, highlight=False)
+        stream = Forgiving(sys.stderr)
+        self._show, self._console = show, Console(file=cast(IO[str], stream), highlight=False)
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
-        self._live = show and (sys.stderr.isatty() or self._console.is_jupyter)
+        self._live = show and (stream.isatty() or self._console.is_jupyter)
         self._bar = Bar(*columns, console=self._console, disable=not self._live)
         self._task = self._bar.add_task("waiting for workers", total=1)
         self._cells = self._all_cells = 0
@@ -50,7 +53,8 @@ class Progress:
     def tick(self) -> None:
         now = time.monotonic()
         # Lines thin out, so that a week's log stays short.
-        if not self._live and now - self._printed > min(5 + (now - self._started) / 10, 600):
+        due = now - self._printed > min(5 + (now - self._started) / 10, 600)
+        if due and self._all_cells and not self._live:
             self._printed = now
             self.say(self._describe())
 

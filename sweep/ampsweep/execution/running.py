@@ -3,10 +3,8 @@
 import contextlib
 import importlib
 import os
-import signal
-import threading
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +13,11 @@ import numpy as np
 from ampsolvers import Status
 from ampsolvers.component import Array, require
 from ampsweep.analysis import solver_theory
-from ampsweep.errors import Interrupted
 from ampsweep.execution import clusters, dispatching, searching
 from ampsweep.execution.batching import Plan
 from ampsweep.execution.evaluating import Work
 from ampsweep.execution.progress import Progress
+from ampsweep.execution.signals import Signals
 from ampsweep.spec.joining import Extension, redo_options
 from ampsweep.spec.levels import with_levels
 from ampsweep.spec.model import Cluster, Spec
@@ -104,7 +102,7 @@ class Sweep:
         self.solved = self.failed = 0
         self._pool: clusters.Pool | None = None
         self._dispatcher: dispatching.Dispatcher | None = None
-        self._signal: int | None = None
+        self._signals = Signals()
 
     @property
     def changed(self) -> bool:
@@ -154,7 +152,7 @@ class Sweep:
         if self._client is None:
             clusters.check(self._settings)
         self._where, self._progress = Location.of(where), progress
-        with self._catching_signals(), contextlib.ExitStack() as self._stack:
+        with self._signals.deferred(), contextlib.ExitStack() as self._stack:
             theirs = self._client is not None or self._settings.kind == "scheduler"
             if theirs and (self._redo or record.find(self._where) is None):
                 self._start_pool()  # it can refuse, and then nothing is written
@@ -170,7 +168,7 @@ class Sweep:
                 except BaseException:
                     self._store.save(progress.say, hurried=lambda: True)
                     raise
-                self._store.save(progress.say, hurried=lambda: bool(self._signal))
+                self._store.save(progress.say, hurried=lambda: self._signals.received)
         return self
 
     def _fill(self, wanted: Array) -> None:
@@ -197,19 +195,24 @@ class Sweep:
             return
         if self._dispatcher is None:
             pool = self._pool or self._start_pool()
-            self._dispatcher = dispatching.Dispatcher(pool, self._plan, self._deliver, self._tick)
+            self._dispatcher = dispatching.Dispatcher(
+                pool, self._plan, deliver=self._deliver, tick=self._tick, say=self._progress.say
+            )
             self._stack.enter_context(self._dispatcher.serving(self._work))
-        self._progress.expect(int(todo.sum()), self._plan.cost(np.flatnonzero(todo)))
+        self._progress.expect(int(todo.sum()), self._plan.cost_of_mask(todo))
         self._dispatcher.compute(todo)
 
     def _start_pool(self) -> clusters.Pool:
-        if self._client is not None:
-            self._pool = clusters.borrowed(self._client)
-        else:
-            starting = clusters.start(self._settings, self._where.path, self._progress.say)
-            self._pool = self._stack.enter_context(starting)
-        if not self._pool.trusted:
-            dispatching.check_workers(self._pool, self.plan)
+        with contextlib.ExitStack() as waiting:
+            if self._client is not None or self._settings.kind == "scheduler":
+                waiting.enter_context(self._signals.at_once())  # it starts nothing to clean up
+            if self._client is not None:
+                self._pool = clusters.borrowed(self._client)
+            else:
+                starting = clusters.start(self._settings, self._where.path, self._progress.say)
+                self._pool = self._stack.enter_context(starting)
+            if not self._pool.trusted:
+                dispatching.check_workers(self._pool, self.plan)
         return self._pool
 
     def _deliver(self, cells: Array, values: dict[str, Array]) -> None:
@@ -223,24 +226,8 @@ class Sweep:
         self._progress.advance(cells.size, self._plan.cost(cells))
 
     def _tick(self) -> None:
-        if self._signal:
-            raise Interrupted(self._signal)
+        self._signals.check()
         self._store.save_if_due(self._progress.say)
         self._progress.tick()
         if self.solved and self._preload:
             importlib.import_module(self._preload.pop(0))
-
-    @contextlib.contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        """The first Ctrl-C or SIGTERM waits for a safe moment. A second one does not."""
-
-        def note(number: int, _: object) -> None:
-            if self._signal:
-                raise Interrupted(number)
-            self._signal = number
-
-        with contextlib.ExitStack() as restore:
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    restore.callback(signal.signal, number, signal.signal(number, note))
-            yield
