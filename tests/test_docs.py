@@ -54,8 +54,8 @@ def test_the_plug_ins_run_on_worker_processes_and_keep_their_theory(models):
     assert (rates.sel(alpha=0.9) >= 0.75).all()
     assert (rates.sel(alpha=0.2) <= 0.25).all()
     expected = ampsweep.predict(ds, "amp_threshold", plugins=[models])["amp_threshold"]
-    write(Path(models).read_text() + "# edited", models)
-    with pytest.raises(ampsweep.InputError, match=r"plug-in file .* changed"):
+    write(Path(models).read_text().replace("200.0", "100.0"), models)
+    with pytest.raises(ampsweep.InputError, match="prior ternary has changed"):
         run("study.toml")
     Path(models).unlink()
     edge = ampsweep.boundary(ampsweep.open_store("study.zarr"))

@@ -12,7 +12,8 @@ MISMATCH = 3
 
 def identity() -> str:
     python = "{}.{}".format(*sys.version_info)
-    revisions = sum(solver.revision for solver in catalog.built_in(Solver).values())  # type: ignore[type-abstract]
+    solvers = catalog.built_in(Solver)  # type: ignore[type-abstract]
+    revisions = sum(solver.revision for solver in solvers.values())
     return f"ampsweep {ampsweep.__version__} (numerics {numerics()}-{revisions}) on Python {python}"
 
 

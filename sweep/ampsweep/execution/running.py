@@ -32,6 +32,9 @@ from ampsweep.store.writing import Store
 if TYPE_CHECKING:
     import xarray
 
+#: Indices take many times the memory of a mask, so they are made for this many cells at a time.
+_CELLS_AT_ONCE = 2**18
+
 
 def run(
     spec: Spec | str | os.PathLike[str],
@@ -186,8 +189,10 @@ class Sweep:
             asked = proposed & useful
             self._compute(asked & ~tried)
             tried = asked
-        cells = np.flatnonzero(wanted & ~asked & (self.results.status == Status.PENDING.code))
-        self._store.record(cells, {"status": np.array(Status.SKIPPED.code)})
+        left_out = (wanted & ~asked & (self.results.status == Status.PENDING.code)).ravel()
+        for first in range(0, left_out.size, _CELLS_AT_ONCE):
+            cells = first + np.flatnonzero(left_out[first : first + _CELLS_AT_ONCE])
+            self._store.record(cells, {"status": np.array(Status.SKIPPED.code)})
 
     def _compute(self, wanted: Array) -> None:
         todo = wanted & self.results.lacking(self.study)

@@ -51,7 +51,7 @@ class Regridding:
                 self._origins[key] = np.array([place.get(label, -1) for label in now])
 
     def _gained(self, dims: tuple[str, ...]) -> list[str]:
-        """The new axes of a variable that is about results, and so holds only at their old value."""
+        """The new axes of a variable about results, which holds only at their old value."""
         of_results = {"solver", "trial"} <= set(dims) or set(self._old_dims[:-1]) <= set(dims)
         fresh = (key for key in self._new_dims if key not in (*self._old_dims, *dims))
         return [key for key in fresh if key in self._origins and of_results]
