@@ -17,6 +17,9 @@ from ampsweep.analysis.logistic import SHAPE_TERMS, Z95, Counts, Fit, Sensitivit
 _COARSE_GAPS = 0.7, 1.6
 #: In standard errors of log(width). It brings simulated searches of 10 to 400 trials to about 95%.
 _ADAPTIVE_MARGIN = 0.5
+#: Between these numbers of trials the noise falls to the size of the errors that no shape term
+#: covers, and the interval grows by up to this share to allow for them.
+_MANY_TRIALS, _FINE_MARGIN = (50, 400), 0.2
 
 
 @dataclass
@@ -135,4 +138,5 @@ def half_paired_interval(one: Errors, other: Errors) -> Array:
 def _student(squares: Array, trials: Array) -> Array:
     """Half of Student's 95% interval, from the sum of the trials' squared influences."""
     freedom = np.maximum(trials - 1, 1)
-    return np.asarray(stdtrit(freedom, 0.975) * np.sqrt(squares * trials / freedom))
+    margin = 1 + np.interp(np.log(freedom + 1), np.log(_MANY_TRIALS), (0, _FINE_MARGIN))
+    return np.asarray(margin * stdtrit(freedom, 0.975) * np.sqrt(squares * trials / freedom))
