@@ -1,5 +1,7 @@
 """A study can change its mind: one solver changes, and the others go on."""
 
+import hashlib
+import json
 import zipfile
 from pathlib import Path
 
@@ -55,6 +57,7 @@ def lab(trials, source=LAB, solvers=("amp", "one", "two"), **problem):
         ("def pace", "np.seterr(all='ignore')\ndef pace", True),
         ("def pace", "AMP.tol = 0\ndef pace", True),
         ("from ampsolvers import AMP,", "from ampsolvers import L1AMP as AMP,", True),
+        ("def pace", 'if __name__ == "__main__":\n    print(1)\ndef pace', False),
         ("The first.", "Now with a better docstring.", False),
         ("return pace(t)", "return pace( t )  # a comment", False),
         ("import AMP,", "import AMP, VAMP,", False),
@@ -170,6 +173,23 @@ def test_a_store_of_format_1_takes_a_new_solver_and_can_be_redone():
     xr.testing.assert_allclose(
         redone["mse_trace"].sel(first), old["mse_trace"].sel(first), rtol=1e-4
     )
+
+
+def test_an_untouched_plugin_of_format_1_has_not_changed():
+    zipfile.ZipFile(ROOT / "tests/sweep/format-1.zarr.zip").extractall("study.zarr")
+    root = json.loads(Path("study.zarr/zarr.json").read_text())
+    stored = json.loads(root["attributes"]["spec"])
+    stored["solvers"][0]["method"] = "one"
+    stored["digests"] = {"plug-in file of solver one": hashlib.sha256(LAB.encode()).hexdigest()}
+    root["attributes"]["spec"] = json.dumps(stored)
+    write(json.dumps(root), "study.zarr/zarr.json")
+
+    def study(source):
+        return lab(3, source, [{"name": "amp", "method": "one"}], alpha=[0.1, 0.5, 0.9])
+
+    with pytest.raises(InputError, match="plug-in code has changed"):
+        run(study(LAB.replace("0.7, 1.0", "0.6, 1.0")))
+    assert cells_solved(study(LAB)) == 0
 
 
 def test_a_prior_that_cannot_even_be_integrated_is_refused_with_its_line():

@@ -140,3 +140,73 @@ def test_a_mount_point_can_be_the_store():
     if done.returncode == 77 or b"unshare" in done.stderr:
         pytest.skip("cannot mount a disk here")
     assert (done.returncode, ampsweep.open_store("kept")["mse"].count()) == (0, 48)
+
+
+@pytest.mark.parametrize("dim", ["solver", "rho"])
+def test_a_variable_appended_in_another_order_keeps_its_labels(dim):
+    ds = run(spec(1))
+    mine = ds["mse"].mean(["alpha", "trial"]).reset_coords(drop=True).rename("mine")
+    mine.sortby(dim, ascending=False).to_zarr("study.zarr", mode="a")
+    for found in (ampsweep.open_store("study.zarr"), run(spec(1)), xr.open_zarr("study.zarr")):
+        xr.testing.assert_equal(found["mine"].reset_coords(drop=True), mine)
+        np.testing.assert_array_equal(found["mse"], ds["mse"])
+
+
+def test_variables_appended_in_two_orders_are_refused_untouched():
+    ds = run(spec(1))
+    xr.Dataset({"first": ("rho", [1.0, 3.0])}).to_zarr("study.zarr", mode="a")
+    xr.Dataset({"second": ("rho", [3.0, 1.0])}, {"rho": [0.3, 0.1]}).to_zarr("study.zarr", mode="a")
+    before = contents("study.zarr")
+    with pytest.raises(InputError, match="your first, second are in doubt"):
+        run(spec(2))
+    assert contents("study.zarr") == before
+    for name in ("first", "second"):
+        shutil.move(f"study.zarr/{name}", name)
+    xr.testing.assert_equal(run(spec(1)), ds)
+
+
+@pytest.mark.parametrize("target", ["copy.zarr", "study.zarr"])
+@pytest.mark.parametrize("dim", ["solver", "rho", "trial"])
+def test_a_sorted_copy_is_never_read_by_position(dim, target):
+    run(spec(2))
+    xr.open_zarr("study.zarr").load().sortby(dim, ascending=False).to_zarr(target, mode="a")
+    for use in (
+        lambda: ampsweep.open_store(target),
+        lambda: run(spec(3), target),
+        lambda: ampsweep.merge([target], "merged.zarr"),
+    ):
+        with pytest.raises(InputError, match=f"labels of {dim} .* not in their order"):
+            use()
+
+
+def test_a_transposed_copy_is_never_read_by_position():
+    run(spec(2)).transpose("trial", "alpha", "rho", "solver").to_zarr("copy.zarr")
+    with pytest.raises(InputError, match=r"axes .* not in their order"):
+        ampsweep.open_store("copy.zarr")
+
+
+def test_a_variable_along_an_option_outlives_its_solver():
+    def damped(*theta):
+        return spec(1, ["amp", {"method": "damped-amp", "theta": list(theta)}])
+
+    run(damped(0.2, 0.5))
+    xr.Dataset({"mine": ("theta", [11.0, 22.0])}).to_zarr("study.zarr", mode="a")
+    with pytest.raises(InputError, match=r"your mine .* would lose values of theta"):
+        run(damped(0.5, 0.7), redo="damped-amp")
+    ampsweep.drop("study.zarr", "damped-amp")
+    np.testing.assert_array_equal(run(damped(0.1, 0.2, 0.5))["mine"], [np.nan, 11, 22])
+
+
+def test_a_write_protected_variable_is_refused_untouched():
+    run(spec(1))
+    xr.Dataset({"mine": ("trial", [1.0])}).to_zarr("study.zarr", mode="a")
+    Path("study.zarr/mine").chmod(0o555)
+    before = contents("study.zarr")
+    with pytest.raises(InputError, match="mine is write-protected"):
+        run(spec(2))
+    assert contents("study.zarr") == before
+
+
+def test_a_name_may_begin_with_a_tilde():
+    run(spec(1), "~old.zarr")
+    assert command("status", "~old.zarr").returncode == 0

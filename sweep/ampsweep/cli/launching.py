@@ -1,5 +1,6 @@
 """What `ampsweep run` does around the sweep itself."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -50,7 +51,7 @@ def load(
 
 def is_store(source: str) -> bool:
     """A store can stand for the spec that asks for all its cells."""
-    return "://" in source or Path(source, "zarr.json").expanduser().is_file()
+    return "://" in source or Path(os.path.expanduser(source), "zarr.json").is_file()
 
 
 def default_store(source: str, shard: tuple[int, int] | None) -> str:
@@ -66,7 +67,7 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 
 def figure_folder(store: str) -> Path:
-    path = Path(Path(store).name if "://" in store else store).expanduser()
+    path = Path(Path(store).name if "://" in store else os.path.expanduser(store))
     path = path.resolve() if path.name in ("", "..") else path
     return path.with_name(path.name.removesuffix(".zarr") + "-figures")
 

@@ -1,6 +1,7 @@
 """The files that a run shares with its jobs: its key, and each job's script and log."""
 
 import hashlib
+import os
 import shlex
 import shutil
 import sys
@@ -28,7 +29,7 @@ class JobFolder:
         # One folder for each store, so the next run clears the key that a killed one left.
         base = settings.folder or platformdirs.user_cache_path("ampsweep")
         digest = hashlib.sha256(store.encode()).hexdigest()[:12]
-        self.path = base.expanduser().resolve() / f"ampsweep-jobs-{digest}"
+        self.path = Path(os.path.expanduser(base)).resolve() / f"ampsweep-jobs-{digest}"
         # Quotes do not hide a line from Grid Engine, which seeks directives in the whole script.
         require("\n" not in str(self.path), "cluster.folder cannot have a line break in its name")
         self._key, self._certificate = self.path / "key.pem", self.path / "cert.pem"

@@ -36,10 +36,16 @@ def _bound(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
+def _is_for_scripts(statement: ast.If) -> bool:
+    return ast.unparse(statement.test) == "__name__ == '__main__'"
+
+
 def _defined_by(statement: ast.stmt) -> set[str] | None:
     """The names that it binds, if that is all it does."""
     if isinstance(statement, _DEFINITIONS):
         return {statement.name}
+    if isinstance(statement, ast.If) and not statement.orelse and _is_for_scripts(statement):
+        return set()
     if isinstance(statement, ast.Import | ast.ImportFrom):
         names = set(map(_bound, statement.names))
         return None if "*" in names else names

@@ -13,6 +13,10 @@ from ampsweep.spec.study import MATRIX_FILE, Study
 
 #: The keys of a matrix file that only locate its numbers. They may change; its digest may not.
 _LOCATING = "path", "variable"
+_WHOLE_FILES = (
+    "format 1 counts any edit to its file (if the class is unchanged, run once with the file as it "
+    "was and a solver added, then edit it)"
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ def extend(
     keeping = [label for label in old.solvers if label in with_results and label not in redo]
     if changes := _model_changes(old, new):
         if keeping:
+            if old.fixed_options_repeat and old.numerics == new.numerics:
+                changes.append(_WHOLE_FILES)
             absent = [label for label in keeping if label not in new.solvers]
             raise InputError(
                 f"{'; '.join(changes)}, so no stored result is valid. Use another store, or add "
@@ -174,7 +180,7 @@ _UPGRADED = "this release of ampsweep computes it differently"
 def _joined_solver(label: str, old: Study, new: Study) -> tuple[dict[str, Any], list[str]]:
     table, differences = _joined(old.solvers[label], new.solvers[label], label)
     (was, *old_code), (now, *new_code) = (it.revisions[label].split("+") for it in (old, new))
-    if old_code != new_code:
+    if old_code not in (new_code, new.equivalent_digests.get(f"solver {label}")):
         differences.append("its plug-in code has changed")
     elif was != now:
         differences.append(_UPGRADED)

@@ -215,13 +215,13 @@ class Spec(Table):
         # A plug-in's key may be called `path` too, and need not be a file.
         is_file = catalog.canonical(str(keys.get("matrix"))) == File.name
         if is_file and isinstance(written, str) and keys.get("path") is written:
-            path = str(folder / Path(keys["path"]).expanduser())
+            path = str(folder / os.path.expanduser(keys["path"]))
             table["problem"] = {
                 key: path if catalog.canonical(key) == "path" else value
                 for key, value in table["problem"].items()
             }
         spec = cls(**table)
-        plugins = [folder / path.expanduser() for path in spec.plugins]
+        plugins = [folder / os.path.expanduser(path) for path in spec.plugins]
         return spec.model_copy(update={"plugins": plugins})
 
 

@@ -21,7 +21,7 @@ def pipelines() -> dict[str, Path]:
 
 
 def locate(source: str | os.PathLike[str]) -> Path:
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     if path.is_file():
         return path
     if path.suffix or len(path.parts) != 1:

@@ -45,7 +45,8 @@ def resolve(spec: Spec) -> tuple[Study, Models]:
         numerics=numerics(),
         revisions={label: _revision(options, models) for label, options in solvers.items()},
         digests={name: hashes[0] for name, hashes in digests.items()},
-        equivalent_digests=digests,
+        equivalent_digests=digests
+        | {f"solver {label}": _file_digests(options, models) for label, options in solvers.items()},
         keys={kind: field_names(models.find(kind, problem[kind])) for kind in DEFAULTS},
         timing=spec.timing or any(figure.shows_time for figure in spec.figures or []),
         success=spec.success,
@@ -166,10 +167,19 @@ def _solver(entry: Any, problem: dict[str, Any], models: Models) -> tuple[str, d
     return label, options
 
 
+def _components(options: dict[str, Any]) -> list[tuple[str, str]]:
+    return [("solver", options["method"]), ("prior", options.get("assumed_prior", ""))]
+
+
 def _revision(options: dict[str, Any], models: Models) -> str:
-    own = ("solver", options["method"]), ("prior", options.get("assumed_prior", ""))
+    own = _components(options)
     hashes = [plugin.digest_of(*it) for it in own if (plugin := models.plugin_of(*it))]
     return "+".join([str(models.find("solver", options["method"]).revision), *hashes])
+
+
+def _file_digests(options: dict[str, Any], models: Models) -> list[str]:
+    """The hashes of a solver's revision as format 1 has them, of whole plug-in files."""
+    return [plugin.digest[:16] for it in _components(options) if (plugin := models.plugin_of(*it))]
 
 
 def _digests(problem: dict[str, Any], models: Models) -> dict[str, list[str]]:

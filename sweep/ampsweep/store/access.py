@@ -89,9 +89,10 @@ def _dataset(results: Results, source: Source) -> "xarray.Dataset":
 
     ds, root = results.to_dataset(source.location.name), source.location.read_json(METADATA)
     ds.attrs = (root or {}).get("attributes", {}) | ds.attrs
-    theirs = {}
+    theirs, reordering = {}, additions.Regridding(source, source.study)
     for name, metadata in additions.added(source).items():
-        dims, values, attrs = additions.load(source, name, metadata)
+        variable = additions.load(source, name, metadata)
+        dims, values, attrs = reordering.apply(variable) if reordering.moves(metadata) else variable
         if isinstance(attrs.get("_FillValue"), str | list):  # a float's, in xarray's own code
             del attrs["_FillValue"]
         attrs.pop("coordinates", None)
@@ -118,8 +119,7 @@ def _dataset(results: Results, source: Source) -> "xarray.Dataset":
 def _leased(location: Location) -> Iterator[tuple[Lease, Source | None]]:
     """The right to write, and the store as it then is, with no rebuild left half done."""
     found = record.find(location)
-    if folder := location.protected(["", OURS, *(found.owned if found else ())]):
-        raise InputError(f"cannot write {location.name}: {folder} is write-protected")
+    location.check_writable(["", OURS, *(found.owned if found else ())])
     try:
         with Lease(location) as lease:
             if found := record.find(location):

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ampsolvers.component import Array
+from ampsolvers.component import Array, require
 from ampsweep.spec.study import Study
 from ampsweep.store import zarr_format
 from ampsweep.store.reading import Source
-from ampsweep.store.results import coordinates
+from ampsweep.store.results import coordinates, labels_of
 
 
 class Variable(NamedTuple):
@@ -27,7 +27,22 @@ def added(source: Source) -> dict[str, dict[str, Any]]:
                 dims = metadata.get("dimension_names") or []
                 if len(dims) == len(metadata["shape"]) and all(dims):
                     found[name] = metadata
+    _check_labels(source, found)
     return found
+
+
+def _check_labels(source: Source, variables: dict[str, dict[str, Any]]) -> None:
+    """A variable that brought an axis in its own order is read by its labels. Of several, nothing
+    says which were written in which order."""
+    for dim, stored in source.relabelled.items():
+        along = [name for name, it in variables.items() if dim in it.get("dimension_names", ())]
+        is_reordered = set(labels_of(stored)) == set(labels_of(coordinates(source.study)[dim]))
+        require(
+            not along or (len(along) == 1 and is_reordered),
+            f"an append has changed the labels of {dim} in {source.location.name}, so those of "
+            f"your {', '.join(along)} are in doubt. Move their folders out of the store and run "
+            "again, which restores the labels; then append them after .reindex_like(ds)",
+        )
 
 
 def load(source: Source, name: str, metadata: dict[str, Any]) -> Variable:
@@ -35,17 +50,29 @@ def load(source: Source, name: str, metadata: dict[str, Any]) -> Variable:
     return Variable(dims, np.asarray(source.array(name)[...]), dict(attrs))
 
 
-class Regridding:
-    """From one study's grid to another's."""
+def own_axes(source: Source, study: Study, variables: dict[str, Any]) -> dict[str, Array]:
+    """The user's coordinates that `study` has as axes, with all their values among its own."""
+    return {
+        name: stored
+        for name, values in coordinates(study).items()
+        if values.ndim and variables.get(name, {}).get("dimension_names") == [name]
+        if set(labels_of(stored := source.array(name)[...])) <= set(labels_of(values))
+    }
 
-    def __init__(self, old: Study, new: Study) -> None:
-        before, after = coordinates(old), coordinates(new)
-        self._old_dims, self._new_dims = old.dims, new.dims
+
+class Regridding:
+    """From a store's grid to a study's. `own_axes` are the user's, which the study takes over."""
+
+    def __init__(self, old: Source, new: Study, own_axes: dict[str, Array] | None = None) -> None:
+        before = coordinates(old.study) | old.relabelled | (own_axes or {})
+        after = coordinates(new)
+        self._old_dims, self._new_dims = old.study.dims, new.dims
+        self._fixed = {key for key, values in before.items() if not values.ndim}
         #: For each axis that changes, the old position of each new value, or −1.
         self._origins: dict[str, Array] = {}
         self._sizes = {key: values.size for key, values in before.items()}
         for key in before.keys() & after.keys():
-            was, now = (_labels(it[key]) for it in (before, after))
+            was, now = (labels_of(it[key]) for it in (before, after))
             if after[key].ndim and (was != now or not before[key].ndim):
                 place = {label: at for at, label in enumerate(was)}
                 self._origins[key] = np.array([place.get(label, -1) for label in now])
@@ -54,13 +81,24 @@ class Regridding:
         """The new axes of a variable about results, which holds only at their old value."""
         of_results = {"solver", "trial"} <= set(dims) or set(self._old_dims[:-1]) <= set(dims)
         fresh = (key for key in self._new_dims if key not in (*self._old_dims, *dims))
-        return [key for key in fresh if key in self._origins and of_results]
+        return [key for key in fresh if key in self._fixed and of_results]
 
     def moves(self, metadata: dict[str, Any]) -> bool:
         dims = tuple(metadata.get("dimension_names") or ())
         sizes = zip(dims, metadata["shape"], strict=True)
         fits = all(self._sizes[dim] == size for dim, size in sizes if dim in self._origins)
         return fits and bool(self._origins.keys() & dims or self._gained(dims))
+
+    def loses(self, variable: Variable) -> str | None:
+        """An axis that no longer has a value at which the variable holds something."""
+        dims, values, attrs = variable
+        missing = _with_missing(values[..., :0] if dims else values, attrs)[2]
+        for axis, dim in enumerate(dims):
+            if (origins := self._origins.get(dim)) is not None:
+                lost = np.delete(values, origins[origins >= 0], axis)
+                if any(label not in (None, missing) for label in labels_of(lost)):
+                    return dim
+        return None
 
     def apply(self, variable: Variable) -> Variable:
         dims, values, attrs = variable
@@ -75,10 +113,6 @@ class Regridding:
                     values, attrs, missing = _with_missing(values, attrs)
                     np.moveaxis(values, axis, 0)[origins < 0] = missing
         return Variable(dims, values, attrs)
-
-
-def _labels(coordinate: Array) -> list[Any]:
-    return [None if value != value else value for value in coordinate.ravel().tolist()]
 
 
 def _with_missing(values: Array, attrs: dict[str, Any]) -> tuple[Array, dict[str, Any], Any]:

@@ -19,7 +19,7 @@ OURS = "_ampsweep"
 class Location:
     def __init__(self, where: str) -> None:
         self.fs: Any = fsspec.filesystem("file", auto_mkdir=True)
-        self.path = Path(where).expanduser().resolve().as_posix()
+        self.path = Path(os.path.expanduser(where)).resolve().as_posix()
         self.name = where
 
     @staticmethod
@@ -85,12 +85,11 @@ class Location:
     def make_folder(self, entry: str) -> None:
         Path(self.at(entry)).mkdir(parents=True, exist_ok=True)
 
-    def protected(self, entries: Iterable[str]) -> str | None:
-        """One of these folders that may not be changed. The mode binds the superuser too."""
+    def check_writable(self, entries: Iterable[str]) -> None:
+        """Refuse folders that may not be changed. The mode binds the superuser too."""
         for path in (Path(self.at(entry)) for entry in entries):
             if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
-                return str(path)
-        return None
+                raise InputError(f"cannot write {self.name}: {path} is write-protected")
 
     def is_fault(self, error: BaseException) -> bool:
         """Does the error come from the storage?"""
@@ -141,8 +140,8 @@ class _Remote(Location):
     def make_folder(self, entry: str) -> None:
         pass
 
-    def protected(self, entries: Iterable[str]) -> str | None:
-        return None
+    def check_writable(self, entries: Iterable[str]) -> None:
+        pass
 
     def is_fault(self, error: BaseException) -> bool:
         """Each client library has errors of its own, and botocore's are no OSError."""

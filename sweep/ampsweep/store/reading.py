@@ -20,6 +20,7 @@ from ampsweep.store.results import (
     blank,
     coordinates,
     is_finished,
+    labels_of,
     path_of,
 )
 from ampsweep.store.zarr_format import CHUNKS, METADATA
@@ -72,8 +73,43 @@ class Source:
                     f"{self.location.name} has been reshaped: {name} is {array.shape}, not "
                     f"{shape}. xarray.open_zarr still opens it; to join stores, use merge",
                 )
+                dims = tuple(array.metadata.dimension_names or ())
+                self._require_in_order(dims[: len(self.study.dims)] == self.study.dims, "axes")
             self._arrays[name] = array
         return self._arrays[name]
+
+    @cached_property
+    def relabelled(self) -> dict[str, Array]:
+        """The axes whose coordinate is sound but not the study's, as it is on disk.
+
+        When xarray appends a variable, it overwrites the coordinates with that variable's own.
+        """
+        found = {}
+        for name, values in coordinates(self.study).items():
+            array = self.array(name) if values.ndim else None
+            if array is not None and array.shape == values.shape and self.written(name):
+                with contextlib.suppress(*zarr_format.UNREADABLE):
+                    if labels_of(stored := array[...]) != labels_of(values):
+                        found[name] = stored
+        return found
+
+    def _check_order(self) -> None:
+        """Under other labels, only the fingerprints show that the cells are where they were."""
+        if self.relabelled:
+            has_witness = bool(self.record.generation) and "trial" not in self.relabelled
+            expected = derived.variables(self.study)["fingerprint"]
+            unmoved = has_witness and self._holds("fingerprint", expected, self._regions())
+            self._require_in_order(unmoved, f"labels of {', '.join(self.relabelled)}")
+
+    def _require_in_order(self, holds: bool, what: str) -> None:
+        require(
+            holds,
+            f"the {what} in {self.location.name} are not its study's, or not in their order. "
+            "xarray.open_zarr still opens it; ampsweep needs the store as it was written",
+        )
+
+    def _regions(self) -> list[tuple[slice, ...]]:
+        return [region(it, self.chunk_size) for it in all_chunks(self.study.shape, self.chunk_size)]
 
     @cached_property
     def chunk_size(self) -> tuple[int, ...]:
@@ -94,6 +130,7 @@ class Source:
 
     def blocks(self) -> Iterator[Cells]:
         """The cells that are not pending, a chunk at a time."""
+        self._check_order()
         has_messages = bool(self.written("message"))
         for chunk in sorted(self.written("status")):
             status = self._read("status", chunk)  # first, because a run writes it last
@@ -132,20 +169,17 @@ class Source:
         own = (self.location.read_json(f"{path}/{METADATA}") for path in self.record.owned)
         if not all(map(zarr_format.kind_of, own)):
             return False
-        chunks = [
-            region(it, self.chunk_size) for it in all_chunks(self.study.shape, self.chunk_size)
-        ]
         return all(
             self._holds(name, values, [...]) for name, values in coordinates(self.study).items()
         ) and all(
-            self._holds(name, values, chunks)
+            self._holds(name, values, self._regions())
             for name, values in derived.variables(self.study).items()
         )
 
     def _holds(self, name: str, values: Array, parts: list[Any]) -> bool:
         array, has_nan = self.array(name), values.dtype.kind == "f"
         try:
-            return array.shape == values.shape and all(
+            return getattr(array, "shape", None) == values.shape and all(
                 np.array_equal(array[part], values[part], equal_nan=has_nan) for part in parts
             )
         except zarr_format.UNREADABLE:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ampsolvers.component import Array, require
+from ampsweep.spec.study import Study
 from ampsweep.store import additions, derived, record, zarr_format
 from ampsweep.store.lease import Lease
 from ampsweep.store.location import Location
@@ -25,7 +26,10 @@ def rebuild(location: Location, lease: Lease, results: Results, old: Source | No
     """Make the store hold `results`, and the user's variables on the same grid."""
     study = results.study
     owned, was_owned = array_names(study, FORMAT), old.record.owned if old else []
-    for name in set(owned) - set(was_owned):
+    theirs = additions.added(old) if old else {}
+    own_axes = additions.own_axes(old, study, theirs) if old else {}
+    theirs = {name: metadata for name, metadata in theirs.items() if name not in own_axes}
+    for name in set(owned) - {*was_owned, *own_axes}:
         taken = location.fs.exists(location.at(f"{name}/{METADATA}")) or any(
             location.fs.isfile(location.at(it)) for it in (name, name.partition("/")[0])
         )
@@ -33,10 +37,9 @@ def rebuild(location: Location, lease: Lease, results: Results, old: Source | No
             not (taken or location.children(f"{name}/{CHUNKS}")),
             f"{location.name} holds your own {name}, a name that the study needs; rename it",
         )
-    theirs = additions.added(old) if old else {}
     try:
+        moved = _stage_theirs(old, study, theirs, own_axes) if old else []
         _stage_ours(location, results, old, set(theirs))
-        moved = _stage_theirs(location, results, old, theirs) if old else []
         # An axis that has gone stays as a coordinate, if a variable of the user's lies along it.
         in_use = {
             dim for metadata in theirs.values() for dim in metadata.get("dimension_names") or ()
@@ -114,12 +117,21 @@ def _stage_ours(location: Location, results: Results, old: Source | None, theirs
 
 
 def _stage_theirs(
-    location: Location, results: Results, old: Source, theirs: dict[str, dict[str, Any]]
+    old: Source, study: Study, theirs: dict[str, dict[str, Any]], own_axes: dict[str, Array]
 ) -> list[str]:
-    regridding = additions.Regridding(old.study, results.study)
+    location, regridding = old.location, additions.Regridding(old, study, own_axes)
+    drops_a_solver = bool(old.study.solvers.keys() - study.solvers.keys())
     moved = [name for name, metadata in theirs.items() if regridding.moves(metadata)]
+    location.check_writable([*moved, *own_axes])
     for name in moved:
-        dims, values, attrs = regridding.apply(additions.load(old, name, theirs[name]))
+        variable = additions.load(old, name, theirs[name])
+        axis = None if drops_a_solver else regridding.loses(variable)
+        require(
+            axis is None,
+            f"your {name} in {location.name} would lose values of {axis} that the study no longer "
+            "has; keep those in the spec, or move that variable's folder out of the store",
+        )
+        dims, values, attrs = regridding.apply(variable)
         place = location.for_zarr(f"{STAGE}/{name}")
         zarr_format.create_array(place, like=values, dims=dims, attrs=attrs)[...] = values
     return moved

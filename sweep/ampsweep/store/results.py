@@ -87,6 +87,11 @@ def coordinates(study: Study) -> dict[str, Array]:
     return {key: a.astype(text) if a.dtype.kind == "U" else a for key, a in arrays.items()}
 
 
+def labels_of(coordinate: Array) -> list[Any]:
+    """Its values, in a form that compares: NaN is None."""
+    return [None if value != value else value for value in coordinate.ravel().tolist()]
+
+
 def describe(name: str, study: Study) -> tuple[tuple[str, ...], dict[str, Any]]:
     """A variable's dimensions and attributes."""
     dims = (*study.dims, "iteration") if name in TRACES else study.dims
