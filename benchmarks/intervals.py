@@ -139,9 +139,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--pool", type=int, default=600, help="trials to solve for each N")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the pools for the next run")
+    parser.add_argument("--n", type=int, nargs="+", choices=AXES, default=list(AXES))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for n in AXES:
+        for n in options.n:
             pool = solve_pool(n, options.seed, options.pool, options.keep or Path(scratch))
             report(pool, np.random.default_rng([options.seed, n]))
 
