@@ -9,6 +9,7 @@ import xarray as xr
 
 import ampsweep
 from ampsweep import InputError
+from ampsweep.analysis import slabs
 from ampsweep.analysis.tables import save
 from helpers import run, same_values, spec
 
@@ -103,3 +104,13 @@ def test_a_folder_that_holds_a_table_is_not_one():
         TABLE.assign_attrs(ampsweep_table=1).to_zarr("group.zarr", group="t.zarr")
     with pytest.raises(InputError, match="is not a table"):
         save(TABLE, Path("group.zarr"))
+
+
+def test_a_dataset_gives_the_same_tables_in_slabs(monkeypatch):
+    ds = run(spec(6, alpha=[0.2, 0.3, 0.4, 0.5, 0.8], rho=[0.1, 0.2, 0.3], delta=[1e-8, 1e-1]))
+    whole = ampsweep.boundary(ds), ampsweep.success_rate(ds)
+    monkeypatch.setattr(slabs, "_CELLS_AT_ONCE", 40)
+    for table, parts in zip(whole, (ampsweep.boundary(ds), ampsweep.success_rate(ds)), strict=True):
+        xr.testing.assert_allclose(parts, table)
+        assert [it.attrs for it in parts.values()] == [it.attrs for it in table.values()]
+    assert ds["success_level"].attrs

@@ -5,7 +5,7 @@ import xarray as xr
 
 from ampsolvers import catalog
 from ampsolvers.component import require
-from ampsweep.analysis import crossings, outcomes
+from ampsweep.analysis import crossings, outcomes, slabs
 from ampsweep.analysis.lines import Lines, paired, search_caveats
 from ampsweep.analysis.solver_theory import NO_TRANSITION
 from ampsweep.store import derived
@@ -61,9 +61,17 @@ def boundary(
     `reference` to compare with, named by `reference_kind`.
     """
     along = choose_axis(ds, along)
-    labelled = with_values(ds, along)
+    ds, study = outcomes.checked(with_values(ds, along)), outcomes.study_of(ds)
+    found = slabs.mapped(lambda slab: _measured(slab, along, threshold), ds, [along, "trial"])
+    if theory and study:
+        predicted = crossings.table(ds, study, along, threshold)
+        found = found.assign({k: it.broadcast_like(found["cells"]) for k, it in predicted.items()})
+    return found.assign_attrs(along=along).transpose(*found["cells"].dims)
+
+
+def _measured(labelled: xr.Dataset, along: str, threshold: float | None) -> xr.Dataset:
     # xarray compares every scalar coordinate in every operation, which would take most of the time.
-    ds = outcomes.checked(labelled).reset_coords(drop=True)
+    ds = labelled.reset_coords(drop=True)
     won = outcomes.success(ds, threshold)
     fixed = {key: it.variable for key, it in labelled.coords.items() if key not in won.dims}
     fixed = {key: it for key, it in fixed.items() if set(it.dims) <= set(won.dims)}
@@ -76,10 +84,7 @@ def boundary(
         found["reason"] = lines.label(search_caveats(lines, study.search["precision"]))
     found["reason"] = _with_gaps(found["reason"], found["critical"], [ds], along, threshold)
     found["success_level"] = _level_at(found["critical"], ds, along, threshold)
-    if theory and study:
-        predicted = crossings.table(labelled, study, along, threshold)
-        found |= {key: it.broadcast_like(found["cells"]) for key, it in predicted.items()}
-    return xr.Dataset(found, attrs={"along": along}).transpose(*found["cells"].dims)
+    return xr.Dataset(found)
 
 
 def compare(

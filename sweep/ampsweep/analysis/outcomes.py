@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from ampsolvers import Status
 from ampsolvers.component import require
 from ampsolvers.theory.success import RECOVERED
+from ampsweep.analysis import slabs
 from ampsweep.analysis.logistic import Z95
 from ampsweep.spec.study import EXACT, Study
 from ampsweep.store import derived
@@ -44,7 +45,8 @@ def success_level(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArra
         levels = np.unique(derived.success_levels(study)) if study else [RECOVERED]
         require(len(levels) == 1, _LEVEL_LOST)
         return xr.DataArray(levels[0])
-    level = ds["success_level"].compute().drop_attrs(deep=False)
+    level = ds["success_level"].compute()
+    level.attrs = {}  # `drop_attrs` would copy the values, which may be a view that takes no memory
     if "fingerprint" in ds and (missing := level.isnull()).any():
         require(not (missing & ds["fingerprint"].isnull() & finished(ds)).any(), _LEVEL_LOST)
     return level
@@ -52,6 +54,8 @@ def success_level(ds: xr.Dataset, threshold: float | None = None) -> xr.DataArra
 
 def level_text(levels: xr.DataArray) -> str:
     """What counts as success, in a few words."""
+    if "trial" in levels.dims:
+        levels = levels.reduce(np.fmax.reduce, "trial")
     known = np.unique(levels.values[levels.notnull().values])
     if not known.size:
         return "none, since the error falls smoothly with no transition"
@@ -90,6 +94,10 @@ def success_rate(ds: xr.Dataset, threshold: float | None = None) -> xr.Dataset:
 
     `trials` were judged, those `pending` have not been run, and `errors` raised an exception.
     """
+    return slabs.mapped(lambda slab: _rates(slab, threshold), checked(ds), ["trial"])
+
+
+def _rates(ds: xr.Dataset, threshold: float | None) -> xr.Dataset:
     won = success(ds, threshold)
     trials = won.count("trial")
     n = trials.where(trials > 0)

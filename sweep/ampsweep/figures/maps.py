@@ -51,7 +51,7 @@ def _draw_boundary(ax: Axes, edge: xr.Dataset, x: str, **style: Any) -> None:
 def phase(ds: xr.Dataset, request: Request) -> Figure:
     """The success rate as a map, with the measured boundary and the theory's."""
     ds, x, y = plane(ds, request)
-    rate, edge = outcomes.success(ds).mean("trial"), boundaries.boundary(ds, y, theory=False)
+    rate, edge = outcomes.success_rate(ds)["success"], boundaries.boundary(ds, y, theory=False)
     grid, overlay = Panels(ds, [x, y]), Overlay(ds)
     xs, ys = _edges(ds[x].values), _edges(ds[y].values)
     for ax, at in grid:
